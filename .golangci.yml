@@ -30,10 +30,10 @@ linters:
         testcontainers:
           files: ["!**/internal/**"]
           deny:
-            - pkg: github.com/sexton/sexton/internal/pgtest
-              desc: it brings testcontainers into every user's go.sum; put the test in internal/pgtests
+            - pkg: github.com/sexton/sexton/internal/test/pgtest
+              desc: it brings testcontainers into every user's go.sum; put the test in internal/test/integration
             - pkg: github.com/testcontainers
-              desc: it would enter every user's go.sum; put the test in internal/pgtests
+              desc: it would enter every user's go.sum; put the test in internal/test/integration
     errcheck:
       exclude-functions:
         # A deferred Rollback is expected to fail after Commit.

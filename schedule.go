@@ -79,10 +79,32 @@ func (s *Scheduler) AddSchedule(sc Schedule) error {
 		if err != nil {
 			return invalid(fmt.Errorf("schedule %.80q: %w", sc.Name, err))
 		}
-		digest := sha256.Sum256(fmt.Append(nil, ticks, sc.Task.task, sc.Missed, sc.NoOverlap))
+		digest := sha256.Sum256(fmt.Append(nil, ticks, taskIdentity(&sc.Task.task), sc.Missed, sc.NoOverlap))
 		s.schedules = append(s.schedules, &schedule{sc, ticks, fmt.Sprintf("%s@%x", sc.Name, digest[:8])})
 		return nil
 	})
+}
+
+// taskIdentity returns the value whose printed form stands for a task in its schedule's definition. Deploys of
+// every release must agree on that text, so these fields are fixed, and a later field counts only where it is set.
+func taskIdentity(t *store.NewTask) any {
+	identity := struct {
+		_                       struct{}
+		ID, Kind, Queue, Key    string
+		Priority                int
+		Payload                 []byte
+		Meta                    map[string]string
+		RunAt                   time.Time
+		Delay                   time.Duration
+		Debounce                bool
+		MaxAttempts, MaxCrashes int
+		Retention, KeepID       time.Duration
+	}{Kind: t.Kind, Queue: t.Queue, Key: t.Key, Priority: t.Priority, Payload: t.Payload, Meta: t.Meta,
+		MaxAttempts: t.MaxAttempts, MaxCrashes: t.MaxCrashes, Retention: t.Retention, KeepID: t.KeepID}
+	if t.Tenant != "" {
+		return []any{identity, t.Tenant}
+	}
+	return identity
 }
 
 // scheduleRecord is the state of a schedule's cursor. It is stored as JSON.

@@ -56,6 +56,7 @@ type NewTask struct {
 	Kind     string
 	Queue    string
 	Key      string // or empty
+	Tenant   string // or empty; see FeatureTenants
 	Priority int    // -1000 to 1000
 	Payload  []byte // JSON; it comes back byte for byte
 	Meta     map[string]string
@@ -163,41 +164,4 @@ type Event struct {
 	Stack   string // where the handler panicked
 	Actor   string // who canceled or retried
 	Note    string // and why
-}
-
-// Action is what an operator does to a task.
-type Action string
-
-// The actions. Each passes over tasks that are in any other state.
-const (
-	// Cancel ends a pending or running task. A running attempt loses its hold at once.
-	Cancel Action = "cancel"
-	// Retry makes a failed or canceled task pending, to run now.
-	Retry Action = "retry"
-	// Delete removes a task in a final state, as Prune would.
-	Delete Action = "delete"
-)
-
-// ChangeRequest applies an action to tasks. Unknown IDs are passed over.
-type ChangeRequest struct {
-	_      [0]func()
-	Action Action
-	IDs    []string
-	// State, if set, also passes over tasks that are not in it.
-	State State
-	Actor string
-	Note  string
-}
-
-// PruneRequest removes about Limit of each of these, at most:
-//   - done and canceled tasks whose Retention has passed since they last ended, with their history.
-//     One with a KeepID leaves a marker, which holds its ID, its kind and a digest of its payload;
-//   - markers whose KeepID has passed since they were made;
-//   - cursors past their Keep, leases that ended a day ago, snoozes that have ended,
-//     alerts older than 7 days, and points of the Stats series older than a day.
-//
-// Failed tasks are never pruned.
-type PruneRequest struct {
-	_     [0]func()
-	Limit int
 }

@@ -1,5 +1,5 @@
-// Package postgres holds PostgresStore's SQL schema, and the machinery that carries its
-// statements to the server and its hints back.
+// Package postgres is the store that keeps tasks in PostgreSQL. Most of its rules are
+// in sql/functions; the Go code carries statements to the server, and hints back.
 package postgres
 
 import (
@@ -17,12 +17,29 @@ import (
 )
 
 // Format is the version of the schema that this code reads and writes.
-const Format = 1
+const Format = 2
 
-// Each directory is one migration. Its files run in the order of their names.
+// sql/functions holds today's definition of each function, view and trigger. Each directory
+// of sql/migrations is one format. Files run in the order of their names.
 //
-//go:embed migrations
-var migrations embed.FS
+//go:embed sql
+var sources embed.FS
+
+// generated is the file in which a released format keeps the definitions that it was released with.
+const generated = "sql/migrations/%04d/generated.sql"
+
+// Definitions returns the SQL that brings every function, view and trigger up to date.
+func Definitions() string { return concat("sql/functions/*.sql") }
+
+func concat(pattern string) string {
+	var sql strings.Builder
+	names, _ := fs.Glob(sources, pattern) // the patterns are well formed
+	for _, name := range names {
+		text, _ := sources.ReadFile(name) // embedded, and just listed
+		fmt.Fprintf(&sql, "\n%s", text)
+	}
+	return sql.String()
+}
 
 // Schema is the name of a Postgres schema.
 type Schema string
@@ -63,10 +80,9 @@ func (s Schema) Migration(version int) string {
 	if version == 1 {
 		fmt.Fprintf(&sql, preamble, s)
 	}
-	names, _ := fs.Glob(migrations, fmt.Sprintf("migrations/%04d/*.sql", version))
-	for _, name := range names {
-		text, _ := migrations.ReadFile(name) // embedded, and just listed
-		fmt.Fprintf(&sql, "\n%s", text)
+	sql.WriteString(concat(fmt.Sprintf("sql/migrations/%04d/*.sql", version)))
+	if _, err := fs.Stat(sources, fmt.Sprintf(generated, version)); err != nil && version == Format {
+		sql.WriteString(Definitions()) // the format is not released yet, and follows each edit
 	}
 	fmt.Fprintf(&sql, "\ninsert into sexton.migration (version) values (%d);\n", version)
 	return s.Qualify(sql.String())

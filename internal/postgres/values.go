@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -77,4 +78,10 @@ type Time time.Time
 func (t *Time) ScanTimestamptz(v pgtype.Timestamptz) error {
 	*t = Time(v.Time)
 	return nil
+}
+
+// toJSON encodes values that are made of strings, numbers and times, and so cannot fail.
+func toJSON(v any) string {
+	text, _ := json.Marshal(v)
+	return string(text)
 }

@@ -1,0 +1,266 @@
+package memory
+
+import (
+	"crypto/sha256"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/sexton/sexton/store"
+)
+
+// instant is a time in Unix microseconds. Unlike a time.Time it holds no pointer,
+// and adding store.Forever to it does not overflow.
+type instant int64
+
+func (t instant) add(d time.Duration) instant { return t + instant(d.Microseconds()) }
+func (t instant) time() time.Time             { return time.UnixMicro(int64(t)) }
+
+// sub returns t-u, or store.Forever if that is too long for a Duration.
+func (t instant) sub(u instant) time.Duration { return t.time().Sub(u.time()) }
+
+// task is a task, or the marker that one left behind.
+type task struct {
+	id      string
+	key     string
+	payload string // a marker has its digest
+	meta    map[string]string
+	class   *kindQueue
+	state   store.State // empty once the task is removed
+	history []event
+	report  *taskReport  // nil for most tasks
+	worker  *workerState // while it runs
+
+	seq               int64
+	token             int64 // of the latest claim
+	runAt             instant
+	due               instant // when it last took its place in a lane
+	retention, keepID time.Duration
+
+	attempt               int
+	failures, maxAttempts int
+	crashes, maxCrashes   int
+	priority              int16
+
+	debounce bool
+	unknown  bool // store.Task.OutcomeUnknown
+	limited  bool // the latest claim had a GlobalLimit
+	onFailed bool // the latest claim asked for a follow-up
+	marker   bool
+}
+
+// taskReport is what a task's attempts have stored.
+type taskReport struct {
+	result, checkpoint []byte
+	progress           store.Progress
+}
+
+// event is a store.Event without what can be shared or derived.
+type event struct {
+	at     instant
+	change *store.Total
+	worker *workerState
+	note   *eventNote // nil if it would be empty
+}
+
+// eventNote is the texts that go with a change of state.
+type eventNote struct{ err, stack, actor, text string }
+
+func newTask(n *store.NewTask, class *kindQueue, now instant) *task {
+	t := &task{
+		id:          n.ID,
+		key:         n.Key,
+		payload:     string(n.Payload),
+		class:       class,
+		history:     make([]event, 0, 3), // enqueued, claimed, succeeded
+		runAt:       now.add(n.Delay),
+		retention:   n.Retention,
+		keepID:      n.KeepID,
+		maxAttempts: n.MaxAttempts,
+		maxCrashes:  n.MaxCrashes,
+		priority:    int16(n.Priority), //nolint:gosec // The contract bounds it.
+		debounce:    n.Debounce && n.Key != "",
+	}
+	if !n.RunAt.IsZero() {
+		t.runAt = instant(n.RunAt.UnixMicro())
+	}
+	if len(n.Meta) > 0 {
+		t.meta = maps.Clone(n.Meta)
+	}
+	return t
+}
+
+func (t *task) live() bool { return t.state == store.Pending || t.state == store.Running }
+
+func (t *task) last() *event { return &t.history[len(t.history)-1] }
+
+// sameAs reports whether n has the kind and payload of this task or marker.
+func (t *task) sameAs(n *store.NewTask) bool {
+	if t.marker {
+		digest := sha256.Sum256(n.Payload)
+		return t.class.kind.name == n.Kind && t.payload == string(digest[:])
+	}
+	return t.class.kind.name == n.Kind && t.payload == string(n.Payload)
+}
+
+func (t *task) reported() *taskReport {
+	if t.report == nil {
+		t.report = &taskReport{}
+	}
+	return t.report
+}
+
+// record adds a change to the task's history and to the totals.
+func (t *task) record(at instant, to store.State, reason store.Reason, note eventNote) {
+	e := event{at: at, change: t.class.total(to, reason), worker: t.worker}
+	e.change.Count++
+	if note != (eventNote{}) {
+		e.note = new(note)
+	}
+	t.history = append(t.history, e)
+}
+
+func (t *task) lastError() string {
+	for i := len(t.history) - 1; i >= 0; i-- {
+		if n := t.history[i].note; n != nil && n.err != "" {
+			return n.err
+		}
+	}
+	return ""
+}
+
+// export returns a copy of the task that shares no memory with it.
+func (t *task) export(brief bool) store.Task {
+	out := store.Task{
+		ID:             t.id,
+		Seq:            t.seq,
+		Kind:           t.class.kind.name,
+		Queue:          t.class.queue,
+		Key:            t.key,
+		Priority:       int(t.priority),
+		Meta:           maps.Clone(t.meta),
+		State:          t.state,
+		Attempt:        t.attempt,
+		Failures:       t.failures,
+		MaxAttempts:    t.maxAttempts,
+		Crashes:        t.crashes,
+		MaxCrashes:     t.maxCrashes,
+		OutcomeUnknown: t.unknown,
+		LastError:      t.lastError(),
+		CreatedAt:      t.history[0].at.time(),
+		RunAt:          t.runAt.time(),
+	}
+	if t.state == store.Running {
+		out.StartedAt, out.Worker = t.last().at.time(), t.worker.terms.ID
+	} else if t.state.Final() {
+		out.EndedAt = t.last().at.time()
+	}
+	if !brief {
+		out.Payload = []byte(t.payload)
+	}
+	if r := t.report; r != nil {
+		out.Progress = r.progress
+		if !brief {
+			out.Result, out.Checkpoint = slices.Clone(r.result), slices.Clone(r.checkpoint)
+		}
+	}
+	return out
+}
+
+func (t *task) events() []store.Event {
+	events := make([]store.Event, len(t.history))
+	var prev store.Event
+	for i, e := range t.history {
+		out := store.Event{At: e.at.time(), From: prev.To, To: e.change.To, Reason: e.change.Reason, Attempt: prev.Attempt}
+		if out.Reason == store.ReasonClaimed {
+			out.Attempt++
+		}
+		if e.worker != nil {
+			out.Worker = e.worker.terms.ID
+		}
+		if n := e.note; n != nil {
+			out.Error, out.Stack, out.Actor, out.Note = n.err, n.stack, n.actor, n.text
+		}
+		events[i], prev = out, out
+	}
+	return events
+}
+
+// kindState is what all the tasks of one kind share.
+type kindState struct {
+	name    string
+	classes map[string]*kindQueue // by queue
+	keys    map[string]*keyState  // those with a pending or running task
+	limited int                   // running attempts that count against a GlobalLimit
+	bucket  tokenBucket
+}
+
+// kindQueue is the tasks of one kind and queue.
+type kindQueue struct {
+	kind   *kindState
+	queue  string
+	lanes  map[laneRank]*taskQueue
+	count  store.Count
+	totals []*store.Total
+}
+
+func (s *Store) class(kind, queue string) *kindQueue {
+	k := s.kinds[kind]
+	if k == nil {
+		k = &kindState{name: kind, classes: map[string]*kindQueue{}, keys: map[string]*keyState{}}
+		s.kinds[kind] = k
+	}
+	c := k.classes[queue]
+	if c == nil {
+		c = &kindQueue{kind: k, queue: queue, lanes: map[laneRank]*taskQueue{}, count: store.Count{Kind: kind, Queue: queue}}
+		k.classes[queue] = c
+	}
+	return c
+}
+
+// counter returns the count of the tasks in a state, or nil if that is no state.
+func (c *kindQueue) counter(state store.State) *int64 {
+	switch state {
+	case store.Pending:
+		return &c.count.Pending
+	case store.Running:
+		return &c.count.Running
+	case store.Done:
+		return &c.count.Done
+	case store.Failed:
+		return &c.count.Failed
+	case store.Canceled:
+		return &c.count.Canceled
+	}
+	return nil
+}
+
+func (c *kindQueue) add(state store.State, n int64) {
+	if p := c.counter(state); p != nil {
+		*p += n
+	}
+}
+
+func (c *kindQueue) total(to store.State, reason store.Reason) *store.Total {
+	for _, t := range c.totals {
+		if t.Reason == reason && t.To == to {
+			return t
+		}
+	}
+	t := &store.Total{Kind: c.kind.name, Queue: c.queue, To: to, Reason: reason}
+	c.totals = append(c.totals, t)
+	return t
+}
+
+// firstN returns up to n items from the start of s.
+func firstN[T any](s []T, n int) []T { return s[:max(0, min(n, len(s)))] }
+
+// firstChars returns up to n characters from the start of s.
+func firstChars(s string, n int) string {
+	for i := range s {
+		if n--; n < 0 {
+			return s[:i]
+		}
+	}
+	return s
+}

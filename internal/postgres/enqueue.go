@@ -1,0 +1,120 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sexton/sexton/store"
+)
+
+// taskParams is the arguments of the enqueue function from ids on, as parameters $1 to $15.
+const taskParams = `$1::text[], $2::bytea[], $3::text[], $4::text[], $5::timestamptz[], $6::bigint[],
+	$7::integer[], $8::text[], $9::text[], $10::integer[], $11::boolean[], $12::integer[], $13::integer[], $14::bigint[], $15::bigint[]`
+
+// taskShape is the options that the tasks of a batch mostly share, and that are therefore sent once.
+type taskShape struct {
+	kind, queue                       string
+	priority, maxAttempts, maxCrashes int32
+	debounce                          bool
+	retention, keepID                 time.Duration
+}
+
+// taskArgs returns the values of taskParams, followed by more.
+func taskArgs(tasks []store.NewTask, more ...any) []any {
+	var shapes []taskShape
+	known := map[taskShape]int32{}
+	shapeOf := Column(tasks, func(t *store.NewTask) int32 {
+		shape := taskShape{t.Kind, t.Queue, int32(t.Priority), int32(t.MaxAttempts), int32(t.MaxCrashes), t.Debounce, t.Retention, t.KeepID}
+		n, ok := known[shape]
+		if !ok {
+			shapes = append(shapes, shape)
+			n = int32(len(shapes))
+			known[shape] = n
+		}
+		return n
+	})
+	return append([]any{
+		Column(tasks, func(t *store.NewTask) string { return t.ID }),
+		Column(tasks, func(t *store.NewTask) []byte { return t.Payload }),
+		Sparse(tasks, func(t *store.NewTask) string { return t.Key }),
+		Sparse(tasks, func(t *store.NewTask) string {
+			if len(t.Meta) == 0 {
+				return ""
+			}
+			return toJSON(t.Meta)
+		}),
+		Sparse(tasks, func(t *store.NewTask) time.Time { return t.RunAt.UTC() }),
+		Sparse(tasks, func(t *store.NewTask) int64 { return t.Delay.Microseconds() }),
+		shapeOf,
+		Column(shapes, func(s *taskShape) string { return s.kind }),
+		Column(shapes, func(s *taskShape) string { return s.queue }),
+		Column(shapes, func(s *taskShape) int32 { return s.priority }),
+		Column(shapes, func(s *taskShape) bool { return s.debounce }),
+		Column(shapes, func(s *taskShape) int32 { return s.maxAttempts }),
+		Column(shapes, func(s *taskShape) int32 { return s.maxCrashes }),
+		Column(shapes, func(s *taskShape) *int64 { return Micros(s.retention) }),
+		Column(shapes, func(s *taskShape) *int64 { return Micros(s.keepID) }),
+	}, more...)
+}
+
+// positionsByID returns the tasks' positions, counted from 1, in the order of their IDs.
+func positionsByID(tasks []store.NewTask) []int32 {
+	picks := make([]int32, len(tasks))
+	for i := range picks {
+		picks[i] = int32(i + 1)
+	}
+	slices.SortFunc(picks, func(a, b int32) int {
+		if order := strings.Compare(tasks[a-1].ID, tasks[b-1].ID); order != 0 {
+			return order
+		}
+		return int(a - b)
+	})
+	return picks
+}
+
+// Enqueue implements [store.Store].
+func (s *Store) Enqueue(ctx context.Context, req store.EnqueueRequest) ([]store.Admission, error) {
+	const (
+		enqueue = `select coalesce(array_to_string(taken, ' '), '') from sexton.enqueue($16::integer[], $17::boolean, $18::boolean, ` + taskParams + `) taken`
+		// The host's commit is out of sight, so this process needs the notification too.
+		inHostTx = `select *, sexton.announce($19::text, '') from (` + enqueue + ` where sexton.require_format($20::integer) is not null) e`
+	)
+	var (
+		taken, hints string
+		err          error
+	)
+	hopeful := req.Tx == nil && len(req.Tasks) >= 16 && s.wary.Add(-1) < 0
+	args := taskArgs(req.Tasks, positionsByID(req.Tasks), req.Independent, hopeful)
+	switch {
+	case req.Tx != nil:
+		err = s.schema.QueryIn(ctx, req.Tx, SQL(inHostTx, append(args, s.channel, int32(Format))...), &taken, &hints)
+	case req.Independent:
+		err = s.writeAs(ctx, s.pool, Hurry, SQL(enqueue, args...).Into(&taken))
+	default:
+		err = s.writeAs(ctx, s.pool, Call, SQL(enqueue, args...).Into(&taken))
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	if taken != "" {
+		s.wary.Store(20)
+	}
+	admissions := make([]store.Admission, len(req.Tasks))
+	for field := range strings.FieldsSeq(taken) {
+		position, err := strconv.Atoi(field)
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("read the reply to an enqueue: %w", err)
+		case position > 0:
+			admissions[position-1] = store.Duplicate
+		default:
+			admissions[-position-1] = store.Conflict
+		}
+	}
+	return admissions, nil
+}

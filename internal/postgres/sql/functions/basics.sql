@@ -1,0 +1,69 @@
+-- What every other function builds on.
+
+-- Every transaction of the library calls this, so a migration that older code cannot
+-- work with shuts that code out at once, by raising the lower bound.
+create or replace function sexton.require_format(code integer) returns void language plpgsql as $$
+begin
+    if code < 1 then
+        raise 'the database has format 2, which is too new for this version of Sexton: upgrade the program' using errcode = 'SX001';
+    elsif code > 2 then
+        raise 'the database has format 2, and this version of Sexton needs %: run Migrate', code using errcode = 'SX001';
+    end if;
+end $$;
+
+-- Sets, for this transaction alone, what the host's defaults must not decide. Statistics
+-- on a queue are always stale, so pinned plans leave the planner only index lookups.
+create or replace function sexton.begin_work(code integer, pin_plans boolean, hurry boolean) returns void language plpgsql as $$
+declare
+    ignored text; -- an assignment is much cheaper than PERFORM, which runs a whole query
+begin
+    ignored := concat(sexton.require_format(code),
+        set_config('lock_timeout', case when hurry then '25ms' else '0' end, true),
+        set_config('statement_timeout', '60s', true),
+        set_config('jit', 'off', true),
+        case when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true) end);
+    if pin_plans then
+        ignored := concat(set_config('plan_cache_mode', 'force_generic_plan', true),
+            set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+            set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
+            set_config('enable_indexscan', 'on', true), set_config('enable_tidscan', 'on', true),
+            set_config('max_parallel_workers_per_gather', '0', true));
+    end if;
+end $$;
+
+create or replace function sexton.micros(n bigint) returns interval language sql immutable
+    return n * interval '1 microsecond';
+
+create or replace function sexton.unix_micros(t timestamptz) returns bigint language sql stable
+    return (extract(epoch from t) * 1000000)::bigint;
+
+create or replace function sexton.fingerprint(payload bytea) returns bytea language sql immutable
+    return substr(sha256(payload), 1, 16);
+
+-- The key of an advisory lock. Only transaction-level locks are taken, which work through PgBouncer.
+--   exchange  shared by a worker's claims; taken alone to be sure that none is under way
+--   complete  shared by a worker's Complete transactions, so that they can be found and ended
+--   gate      held while a kind's limits are checked and used
+--   fold      held while tallies are folded
+create or replace function sexton.lock_key(purpose text, name text) returns bigint language sql stable
+    return hashtextextended(purpose || ':' || name, 'sexton.task'::regclass::oid::bigint);
+
+-- Ends the transactions that hold a lock for a worker that is frozen or cut off, so that their
+-- row locks go. A role that may not end them leaves that to the server's own timeouts.
+--
+-- A transaction younger than grace is spared: it is about to end by itself, and the signal
+-- could then strike whatever uses its connection next.
+create or replace function sexton.evict(lock bigint, grace interval) returns void language plpgsql as $$
+declare
+    holders integer[] := array(
+        select pid from pg_locks
+        where locktype = 'advisory' and granted and objsubid = 1 and pid <> pg_backend_pid()
+          and database = (select oid from pg_database where datname = current_database())
+          and (classid::bigint << 32 | objid::bigint) = lock);
+begin
+    perform pg_stat_clear_snapshot();
+    perform pg_terminate_backend(a.pid) from unnest(holders) h, pg_stat_get_activity(h) a
+    where coalesce(a.state, 'disabled') = 'disabled' or a.xact_start <= now() - grace;
+exception when insufficient_privilege then
+    null;
+end $$;

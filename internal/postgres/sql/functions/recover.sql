@@ -1,0 +1,112 @@
+-- Taking tasks back from workers.
+
+-- Recovery finds tasks through their worker, so the worker must outlast them.
+create or replace function sexton.worker_removed() returns trigger language plpgsql as $$
+begin
+    if exists (select from sexton.running where worker = old.id) then
+        raise 'worker % still has running tasks', old.id using errcode = 'foreign_key_violation';
+    end if;
+    return old;
+end $$;
+create or replace trigger worker_removed before delete on sexton.worker
+    for each row execute function sexton.worker_removed();
+
+-- Takes back up to a number of a worker's running tasks: all of them, or those of one claim.
+-- It passes over a row that someone else is settling. No index serves it, since
+-- one would cost every claim and this runs only after a fault.
+create or replace function sexton.take_back(the_worker text, the_token bigint, cause text, message text, most integer)
+returns table (seq bigint, state text) language plpgsql as $$
+declare
+    seqs   bigint[];
+    tokens bigint[];
+    ends   record;
+begin
+    select array_agg(r.seq order by r.seq), array_agg(r.token order by r.seq) into seqs, tokens
+    from (select h.seq, h.token from sexton.running h where h.worker = the_worker and h.token = coalesce(the_token, h.token)
+          order by h.seq limit most for update skip locked) r;
+    if seqs is not null then
+        ends := sexton.settle(seqs, tokens, array_fill(cause, array[cardinality(seqs)]),
+            array_fill(message, array[cardinality(seqs)]), null, null, null, null);
+        return query select unnest(ends.pending), 'pending' union all select unnest(ends.failed), 'failed';
+    end if;
+end $$;
+
+-- Reports whether no task is left under the claim.
+create or replace function sexton.void_claim(the_worker text, the_token bigint) returns boolean language plpgsql as $$
+declare
+    exchanges constant bigint := sexton.lock_key('exchange', the_worker);
+begin
+    -- The lost exchange may still be open, stuck in a reply that nobody reads.
+    begin
+        perform set_config('lock_timeout', '2s', true), pg_advisory_xact_lock(exchanges);
+    exception when lock_not_available then
+        perform sexton.evict(exchanges, '0'), set_config('lock_timeout', '2s', true), pg_advisory_xact_lock(exchanges);
+    end;
+    update sexton.worker set voided = greatest(voided, the_token) where id = the_worker;
+    perform sexton.take_back(the_worker, the_token, 'unseen', null, null);
+    return not exists (select from sexton.running where worker = the_worker and token = the_token);
+end $$;
+
+-- Interrupts the worker's tasks, up to a token, that it does not know to be running.
+create or replace function sexton.audit(the_worker text, the_token bigint, known_seqs bigint[], known_tokens bigint[]) returns void language plpgsql as $$
+declare
+    seqs   bigint[];
+    tokens bigint[];
+begin
+    update sexton.worker set voided = greatest(voided, the_token) where id = the_worker;
+    select array_agg(seq order by seq), array_agg(token order by seq) into seqs, tokens from (
+        select seq, token from sexton.running where worker = the_worker and token <= the_token
+        except select * from unnest(known_seqs, known_tokens)) strays;
+    if seqs is not null then
+        perform sexton.settle(seqs, tokens, array_fill('interrupted'::text, array[cardinality(seqs)]), null, null, null, null, null);
+    end if;
+end $$;
+
+-- Removes an ended worker, unless it has tasks left or a claim under way that could add some.
+create or replace function sexton.bury(the_worker text) returns void language plpgsql as $$
+begin
+    if pg_try_advisory_xact_lock(sexton.lock_key('exchange', the_worker)) then
+        delete from sexton.worker where id = the_worker and not exists (select from sexton.running where worker = the_worker);
+    end if;
+end $$;
+
+create or replace function sexton.recover(message text, most integer)
+returns table (id text, kind text, attempt integer, worker text, state text) language plpgsql as $$
+#variable_conflict use_column
+declare
+    moment timestamptz := clock_timestamp();
+    lapsed record;
+    moved  integer;
+begin
+    for lapsed in
+        select * from sexton.worker where ended or seen_at + sexton.micros(lease) <= moment
+        order by started_at for update skip locked
+    loop
+        if not lapsed.ended and lapsed.doubted_at is null then
+            update sexton.worker set doubted_at = moment where id = lapsed.id;
+        elsif most > 0 and (lapsed.ended or lapsed.doubted_at + sexton.micros(lapsed.lease / 4) <= moment) then
+            update sexton.worker set ended = true where id = lapsed.id and not ended;
+            perform sexton.evict(sexton.lock_key('exchange', lapsed.id), least(sexton.micros(lapsed.lease / 4), '1 s')),
+                sexton.evict(sexton.lock_key('complete', lapsed.id), '0');
+            -- The gathering comes first, so that the lookups below see the new events.
+            declare
+                seqs bigint[] := array(select b.seq from sexton.take_back(lapsed.id, null, 'worker_lost', message, most) b);
+            begin
+                return query
+                select t.id::text, t.kind::text, e.attempt, lapsed.id::text, e.state::text
+                from sexton.task t, lateral (select * from sexton.event where seq = t.seq order by step desc limit 1) e
+                where t.seq = any (seqs) order by t.seq;
+                most := most - cardinality(seqs);
+            end;
+            perform sexton.bury(lapsed.id);
+        end if;
+    end loop;
+
+    perform sexton.unpark(array(
+        with recursive kinds(kind) as (
+            select min(kind) from sexton.freed
+            union all
+            select (select min(f.kind) from sexton.freed f where f.kind > k.kind) from kinds k where k.kind is not null
+        )
+        select kind from kinds where kind is not null));
+end $$;

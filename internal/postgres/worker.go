@@ -1,0 +1,90 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/sexton/sexton/store"
+)
+
+// workerTerms is the part of a worker that is stored as JSON.
+type workerTerms struct {
+	Queues    map[string]int
+	Kinds     []store.Handler
+	Schedules []string
+}
+
+// Heartbeat implements [store.Store].
+func (s *Store) Heartbeat(ctx context.Context, req store.HeartbeatRequest) ([]store.Hold, error) {
+	const (
+		join = `
+			insert into sexton.worker as w (id, lease, started_at, seen_at, kinds, terms)
+			select $1, $2, moment, moment, $3, $4::jsonb from clock_timestamp() moment
+			on conflict (id) do update set lease = $2, seen_at = excluded.seen_at, doubted_at = null, kinds = $3, terms = excluded.terms
+			where not w.ended
+			returning true`
+		renew = `update sexton.worker set lease = $2, seen_at = clock_timestamp(), doubted_at = null where id = $1 and not ended returning true`
+		check = `
+			select h.seq, h.token from unnest($1, $2) with ordinality h(seq, token, n)
+			where h.token is distinct from (select token from sexton.running where seq = h.seq)
+			order by n`
+	)
+	var (
+		w     = req.Worker
+		alive bool
+		lost  []store.Hold
+	)
+	statements := []Statement{SQL(renew, w.ID, w.Lease.Microseconds()).Into(&alive)}
+	if req.Join {
+		kinds := Column(w.Kinds, func(h *store.Handler) string { return h.Kind })
+		statements[0] = SQL(join, w.ID, w.Lease.Microseconds(), kinds, toJSON(workerTerms{w.Queues, w.Kinds, w.Schedules})).Into(&alive)
+	}
+	if len(req.Holds) > 0 {
+		seqs, tokens := holdColumns(req.Holds)
+		statements = append(statements, Collect(SQL(check, seqs, tokens),
+			&lost, func(h *store.Hold) []any { return []any{&h.Seq, &h.Token} }))
+	}
+	if err := s.schema.Run(ctx, s.leasePool(), Write, statements...); err != nil {
+		return nil, err
+	}
+	if !alive {
+		s.polls.Delete(w.ID)
+		return nil, store.ErrLeaseLost
+	}
+	return lost, nil
+}
+
+func holdColumns(holds []store.Hold) (seqs, tokens []int64) {
+	return Column(holds, func(h *store.Hold) int64 { return h.Seq }), Column(holds, func(h *store.Hold) int64 { return h.Token })
+}
+
+// Leave implements [store.Store].
+func (s *Store) Leave(ctx context.Context, req store.LeaveRequest) error {
+	s.polls.Delete(req.Worker)
+	return s.schema.Run(ctx, s.leasePool(), Write,
+		SQL(`update sexton.worker set ended = true, seen_at = least(seen_at, clock_timestamp() - sexton.micros(lease)) where id = $1`, req.Worker),
+		SQL(`select sexton.bury($1)`, req.Worker))
+}
+
+// Void implements [store.Store].
+func (s *Store) Void(ctx context.Context, req store.VoidRequest) error {
+	if req.Audit {
+		seqs, tokens := holdColumns(req.Known)
+		return s.write(ctx, s.workPool(), SQL(`select sexton.audit($1, $2, $3, $4)`, req.Worker, req.Token, seqs, tokens))
+	}
+	var whole bool
+	err := s.write(ctx, s.workPool(), SQL(`select sexton.void_claim($1, $2)`, req.Worker, req.Token).Into(&whole))
+	if err == nil && !whole {
+		return fmt.Errorf("%w: another transaction has locked a task of the lost claim", store.ErrBusy)
+	}
+	return err
+}
+
+// Recover implements [store.Store].
+func (s *Store) Recover(ctx context.Context, req store.RecoverRequest) ([]store.Recovered, error) {
+	var recovered []store.Recovered
+	err := s.write(ctx, s.workPool(), Collect(
+		SQL(`select * from sexton.recover($1, $2)`, store.WorkerLostError, int32(req.Limit)),
+		&recovered, func(r *store.Recovered) []any { return []any{&r.ID, &r.Kind, &r.Attempt, &r.Worker, &r.State} }))
+	return recovered, err
+}

@@ -1,0 +1,197 @@
+package browser
+
+import (
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sexton/sexton"
+)
+
+// TestInBrowser shares one browser among its cases, since to start one takes longer than they do.
+func TestInBrowser(t *testing.T) {
+	b := launch(t)
+	for _, c := range []struct {
+		name string
+		test func(*testing.T, *tab, scene)
+	}{
+		{"every page", testEveryPage},
+		{"64-bit numbers", testNumbers},
+		{"keyboard", testKeyboard},
+		{"writes", testWrites},
+		{"refresh", testRefresh},
+		{"refresh keeps a row with the focus", testRefreshKeepsFocus},
+		{"refresh through an outage", testOutage},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			sc := newScene(t)
+			defer b.open(t, "about:blank") // or the last page would poll a server that is gone
+			b.look(t, 1280, "light")
+			b.heard()
+			c.test(t, b, sc)
+			assert.Empty(t, b.heard())
+		})
+	}
+}
+
+// brightness returns that of the page's background and of its text, from 0 to 255.
+const brightness = `["backgroundColor", "color"].map(p => Number(getComputedStyle(document.body)[p].match(/\d+/g)[1]))`
+
+func testEveryPage(t *testing.T, b *tab, sc scene) {
+	name := url.QueryEscape(hostile)
+	b.look(t, 360, "dark")
+	for _, route := range []string{"", "tasks?kind=" + name, "task?id=" + name, "dead-letters", "kinds", "workers", "watches",
+		"incidents?watch=" + name, "schedules", "delete?id=" + name} {
+		b.open(t, sc.url+route)
+		assert.Contains(t, b.text(t), hostile, route)
+		assert.False(t, eval[bool](t, b, `Boolean(document.getElementById("injected"))`), "text became markup in %s", route)
+		assert.LessOrEqual(t, eval[int](t, b, `document.documentElement.scrollWidth`), 360, "%s scrolls sideways", route)
+		dark := eval[[]int](t, b, brightness)
+		assert.True(t, dark[0] < 50 && dark[1] > 200, "%s is not dark: %v", route, dark)
+		assert.Empty(t, b.heard(), route)
+	}
+	b.look(t, 1280, "light")
+	light := eval[[]int](t, b, brightness)
+	assert.True(t, light[0] > 200 && light[1] < 50, "not light: %v", light)
+
+	// The policy is in force, and a breach of it would have been heard.
+	eval[bool](t, b, `Boolean(document.body.appendChild(Object.assign(document.createElement("script"), {text: "window.ran = true"})))`)
+	assert.False(t, eval[bool](t, b, `Boolean(window.ran)`))
+	require.Eventually(t, func() bool { return strings.Contains(strings.Join(b.heard(), " "), "Content Security Policy") }, patience, patience/10000)
+}
+
+func testNumbers(t *testing.T, b *tab, sc scene) {
+	b.open(t, sc.url+"task?id="+url.QueryEscape(hostile))
+	text := b.text(t)
+	for _, want := range []string{"9007199254740993", "18446744073709551615", "9,223,372,036,854,775,806 of 9,223,372,036,854,775,807"} {
+		assert.Contains(t, text, want)
+	}
+}
+
+// confirm types a note into the form that asks, and submits it.
+func confirm(t *testing.T, b *tab, note, notice string) {
+	t.Helper()
+	b.until(t, `document.activeElement.name === "note"`)
+	b.press(t, note+"\r")
+	b.untilText(t, notice)
+}
+
+func lastEvent(t *testing.T, sc scene, id string) []string {
+	events, err := sc.s.History(t.Context(), id)
+	require.NoError(t, err)
+	last := events[len(events)-1]
+	return []string{string(last.Reason), last.Actor, last.Note}
+}
+
+func testKeyboard(t *testing.T, b *tab, sc scene) {
+	sc.park(t, "idle", "a/../b")
+	b.open(t, strings.TrimSuffix(sc.url, "/"))
+	b.tabTo(t, "Skip to the content")
+	assert.True(t, eval[bool](t, b, `document.activeElement.getBoundingClientRect().top >= 0 && getComputedStyle(document.activeElement).outlineStyle === "solid"`))
+	b.slash(t)
+	b.press(t, "a/../b\r")
+	b.untilText(t, "No live worker handles its kind")
+	b.tabTo(t, "Cancel…")
+	b.press(t, "\r")
+	confirm(t, b, "wrong", "The task was canceled.")
+	assert.Equal(t, []string{"canceled", actor, "wrong"}, lastEvent(t, sc, "a/../b"))
+	assert.Contains(t, b.text(t), "by "+actor)
+	assert.NotContains(t, eval[string](t, b, `location.search`), "did=")
+}
+
+func testWrites(t *testing.T, b *tab, sc scene) {
+	follow := func(route, action string) {
+		b.open(t, route)
+		eval[bool](t, b, `(document.querySelector('a[href^="`+action+`?"]').click(), true)`)
+	}
+	follow(sc.url+"dead-letters", "retry-group")
+	confirm(t, b, "ok", "Retried 1 task.")
+	assert.Equal(t, []string{"retried", actor, "ok"}, lastEvent(t, sc, hostile))
+
+	// A form would have turned this line break into two characters.
+	follow(sc.park(t, "idle", "two\nlines"), "cancel")
+	confirm(t, b, "", "The task was canceled.")
+	assert.Equal(t, []string{"canceled", actor, ""}, lastEvent(t, sc, "two\nlines"))
+
+	follow(sc.url+"kinds", "resume")
+	confirm(t, b, "", "Resumed.")
+	status, err := sc.s.Status(t.Context())
+	require.NoError(t, err)
+	assert.Empty(t, status.Pauses)
+}
+
+// poke makes the page refresh now, as it does when its tab comes to the front, until the condition holds.
+func poke(t *testing.T, b *tab, condition string) {
+	t.Helper()
+	b.until(t, `(document.dispatchEvent(new Event("visibilitychange")), `+condition+`)`)
+}
+
+func testRefresh(t *testing.T, b *tab, sc scene) {
+	b.open(t, sc.url)
+	b.slash(t)
+	b.press(t, "half")
+	sc.park(t, "newcomer", "1")
+	b.untilText(t, "newcomer") // by its own timer
+	assert.Equal(t, "find half", eval[string](t, b, `document.activeElement.id + " " + document.activeElement.value`))
+
+	b.tabTo(t, "Live")
+	b.press(t, "\r")
+	b.untilText(t, "Frozen")
+	sc.park(t, "latecomer", "2")
+	assert.Zero(t, eval[int](t, b, `{
+		const real = fetch; let calls = 0;
+		window.fetch = (...args) => (calls++, real(...args));
+		document.dispatchEvent(new Event("visibilitychange"));
+		calls }`), "a frozen page refreshed")
+	b.press(t, "\r")
+	b.untilText(t, "latecomer")
+
+	// What the reader opened stays open, and the page stops once its task has ended.
+	_, err := sc.s.Retry(t.Context(), hostile)
+	require.NoError(t, err)
+	b.open(t, sc.url+"task?id="+url.QueryEscape(hostile))
+	eval[bool](t, b, `document.querySelector("details").open = true`)
+	_, err = sc.s.Cancel(t.Context(), hostile)
+	require.NoError(t, err)
+	poke(t, b, `document.getElementById("live").hidden`)
+	assert.Contains(t, b.text(t), "It was canceled")
+	assert.True(t, eval[bool](t, b, `document.querySelector("details").open`))
+}
+
+func testRefreshKeepsFocus(t *testing.T, b *tab, sc scene) {
+	const kinds = `[...document.querySelectorAll("td.lead > a")].map(a => a.textContent).filter(k => k.length === 1).join("")`
+	sc.park(t, "b", "b")
+	b.open(t, sc.url)
+	eval[bool](t, b, `(document.querySelector('td.lead > a[href*="kind=b&"]').focus(), true)`)
+	sc.park(t, "a", "a")
+	sc.park(t, "c", "c")
+	poke(t, b, kinds+` === "abc"`)
+	assert.Equal(t, "b", eval[string](t, b, `document.activeElement.textContent`))
+
+	_, err := sc.s.CancelAll(t.Context(), sexton.Filter{Kind: "b"})
+	require.NoError(t, err)
+	require.NoError(t, sc.s.Delete(t.Context(), "b"))
+	poke(t, b, `document.querySelector("tr.gone")`)
+	assert.Equal(t, "b", eval[string](t, b, `document.activeElement.textContent`))
+	b.press(t, "\t")
+	poke(t, b, kinds+` === "ac"`)
+	assert.Equal(t, "c", eval[string](t, b, `document.activeElement.textContent`))
+}
+
+func testOutage(t *testing.T, b *tab, sc scene) {
+	b.open(t, sc.url)
+	sc.store.down.Store(true)
+	poke(t, b, `document.body.innerText.includes("The store did not answer. This page is from")`)
+	assert.Contains(t, b.text(t), "Throughput", "the last good page should stay")
+
+	b.open(t, sc.url)
+	assert.Contains(t, b.text(t), "connection refused")
+	sc.store.down.Store(false)
+	poke(t, b, `document.body.innerText.includes("Throughput") && document.getElementById("trouble").hidden`)
+	for _, complaint := range b.heard() {
+		assert.Contains(t, complaint, "503")
+	}
+}

@@ -1,0 +1,158 @@
+package browser
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sexton/sexton"
+	"github.com/sexton/sexton/ext/dashboard"
+)
+
+var shots = flag.String("shots", "", "the directory in which TestScreenshots saves a picture of each page")
+
+// TestScreenshots draws every page after a simulated quarter of an hour in a busy shop.
+func TestScreenshots(t *testing.T) {
+	if *shots == "" {
+		t.Skip("set -shots to a directory")
+	}
+	routes := map[string]string{
+		"overview": "", "tasks": "tasks", "failed": "tasks?state=failed", "task": "task?id=invoice-20417", "running": "task?id=export-march",
+		"dead-letters": "dead-letters", "kinds": "kinds", "workers": "workers", "watches": "watches", "incidents": "incidents?watch=stuck-orders",
+		"schedules": "schedules", "confirm": "pause?kind=charge-card", "problem": "task?id=missing",
+	}
+	pages := map[string][]byte{}
+	var handler http.Handler
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(time.Date(2026, 3, 10, 2, 45, 0, 0, time.UTC)))
+		handler = dashboard.New(runShop(t), dashboard.Config{Authorize: allow})
+		for name, route := range routes {
+			w := httptest.NewRecorder()
+			handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/"+route, nil))
+			pages["/"+name] = w.Body.Bytes()
+		}
+	})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if page, ok := pages[r.URL.Path]; ok {
+			_, _ = w.Write(page)
+		} else {
+			handler.ServeHTTP(w, r)
+		}
+	}))
+	defer server.Close()
+
+	b := launch(t)
+	require.NoError(t, os.MkdirAll(*shots, 0o755))
+	for name := range routes {
+		b.open(t, server.URL+"/"+name)
+		for _, look := range []struct {
+			name, scheme string
+			width        int64
+		}{{"light", "light", 1280}, {"dark", "dark", 1280}, {"phone", "light", 390}} {
+			b.look(t, look.width, look.scheme)
+			require.NoError(t, os.WriteFile(filepath.Join(*shots, name+"-"+look.name+".png"), run(t, b, chromedp.FullScreenshot(100)), 0o644))
+		}
+	}
+}
+
+type order struct {
+	Order    int64  `json:"order"`
+	Customer string `json:"customer"`
+	Cents    int    `json:"cents"`
+}
+
+// runShop works for a quarter of an hour, and leaves its workers running until the test ends.
+func runShop(t *testing.T) *sexton.Scheduler {
+	ctx, st := t.Context(), sexton.NewMemoryStore()
+	charge := sexton.NewKind[order]("charge-card", sexton.Queue("payments"), sexton.MaxAttempts(3))
+	receipt := sexton.NewKind[order]("send-receipt", sexton.Queue("mail"))
+	letter := sexton.NewKind[order]("send-newsletter", sexton.Queue("mail"))
+	invoice := sexton.NewKind[order]("render-invoice", sexton.MaxAttempts(2))
+	export := sexton.NewKind[order]("export-ledger")
+	work := func(d time.Duration, failure float64, text string) func(context.Context, *sexton.Task[order]) error {
+		return func(context.Context, *sexton.Task[order]) error {
+			time.Sleep(d/2 + rand.N(d))
+			if rand.Float64() < failure*(1+12*bump(time.Now().Minute()-53, 1)) {
+				return errors.New(text)
+			}
+			return nil
+		}
+	}
+	t.Cleanup(func() { time.Sleep(time.Minute) }) // for the handlers that Stop leaves behind
+	var s *sexton.Scheduler
+	for _, name := range []string{"shop-1", "shop-2"} {
+		var err error
+		s, err = sexton.NewScheduler(st, sexton.Config{Name: name, Workers: 8, Logger: silent()})
+		require.NoError(t, err)
+		sexton.Register(s, charge, work(2*time.Second, 0.035, "gateway: 502 Bad Gateway"), sexton.GlobalLimit(12), sexton.KeyLimit(1))
+		sexton.Register(s, receipt, work(time.Second, 0.01, "smtp: 421 try again later"), sexton.RateLimit(20, time.Second, 5))
+		sexton.Register(s, letter, work(time.Second, 0, ""))
+		sexton.Register(s, invoice, func(_ context.Context, task *sexton.Task[order]) error {
+			if time.Sleep(time.Second); task.Args.Cents == 0 {
+				return fmt.Errorf("%d", 100/task.Args.Cents)
+			}
+			return nil
+		}, sexton.Concurrency(4))
+		sexton.Register(s, export, func(ctx context.Context, task *sexton.Task[order]) error {
+			_ = task.SetProgress(ctx, 61_400, 98_000, "writing March")
+			_ = task.SetCheckpoint(ctx, map[string]int{"row": 61_400})
+			<-ctx.Done()
+			return nil
+		})
+		require.NoError(t, s.AddSchedule(sexton.Schedule{Name: "nightly-ledger", Cron: "30 4 * * *", Task: export.With(order{})}))
+		require.NoError(t, s.AddSchedule(sexton.Schedule{Name: "digest", Cron: "*/5 * * * *", Task: letter.With(order{})}))
+		require.NoError(t, s.Start(ctx))
+		stop := s.Stop
+		t.Cleanup(func() { _ = stop(ctx) })
+	}
+	watchShop(t, st)
+
+	specs := []sexton.Spec{invoice.With(order{1<<53 + 1, "customer-7", 0}, sexton.ID("invoice-20417"), sexton.Meta("request", "7f3a9c")),
+		export.With(order{}, sexton.ID("export-march"))}
+	for second := range 915 {
+		for range int(1.6 + 2*rand.Float64() + math.Sin(float64(second)/70) + 3.5*bump(second-520, 70) + 4*bump(second-915, 25)) {
+			o := order{rand.Int64N(1e6), fmt.Sprint("customer-", rand.N(900)), 100 + rand.N(9000)}
+			specs = append(specs, charge.With(o, sexton.Key(o.Customer)), []sexton.Kind[order]{receipt, receipt, invoice, letter}[rand.N(4)].With(o))
+		}
+		_, err := s.EnqueueMany(ctx, specs)
+		require.NoError(t, err)
+		if specs = nil; second == 780 {
+			require.NoError(t, s.PauseKind(ctx, letter.Name(), sexton.By(actor), sexton.Because("broken link in the template")))
+		}
+		time.Sleep(time.Second)
+	}
+	return s
+}
+
+// bump is 1 at 0, and falls to nothing a few widths away.
+func bump(x, width int) float64 { return math.Exp(-float64(x*x) / float64(width*width)) }
+
+func watchShop(t *testing.T, st sexton.Store) {
+	r, err := sexton.NewReaper(st, sexton.ReaperConfig{Name: "reaper-1", Logger: silent()})
+	require.NoError(t, err)
+	require.NoError(t, sexton.AddWatch(r, sexton.Watch[int]{
+		Name: "stuck-orders", Every: 30 * time.Second, Shards: 2, Key: func(id int) string { return fmt.Sprint("order-", id) },
+		Scan: func(_ context.Context, scan sexton.Scan[int]) ([]int, error) {
+			if !scan.First {
+				return nil, nil
+			}
+			return [][]int{{4100, 2 * (2100 + rand.N(900))}, {2*(2100+rand.N(900)) + 1}}[scan.Shard], nil
+		},
+		Compensate: func(context.Context, *sexton.Task[int]) error { return nil },
+	}))
+	require.NoError(t, r.Start(t.Context()))
+	t.Cleanup(func() { _ = r.Stop(t.Context()) })
+}

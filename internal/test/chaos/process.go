@@ -1,0 +1,158 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/sexton/sexton"
+	"github.com/sexton/sexton/internal/test/faultproxy"
+	"github.com/sexton/sexton/internal/test/pgserver"
+)
+
+const (
+	workers, producers = 3, 2
+	// partEnv holds a part as JSON, and makes this program play it.
+	partEnv = "SEXTON_CHAOS_PART"
+)
+
+// part is what a worker or a producer is told. It stays the same across restarts.
+type part struct {
+	Index    int // the workers come first
+	Dir, URL string
+	Seed     uint64
+	Began    time.Time
+}
+
+func (p part) name() string {
+	if p.Index < workers {
+		return fmt.Sprint("worker", p.Index)
+	}
+	return fmt.Sprint("producer", p.Index-workers)
+}
+
+func (p part) file(extension string) (*os.File, error) {
+	return os.OpenFile(filepath.Join(p.Dir, p.name()+extension), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+}
+
+// play is the main function of a child. The end of its input asks it to stop, so it also stops if its parent dies.
+func play(encoded string) error {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		stop()
+	}()
+	var p part
+	if err := json.Unmarshal([]byte(encoded), &p); err != nil {
+		return err
+	}
+	file, err := p.file(journalExtension)
+	if err != nil {
+		return err
+	}
+	pool, err := pgxpool.New(context.Background(), p.URL+"&pool_max_conns=8&connect_timeout=2&application_name="+p.name())
+	if err != nil {
+		return err
+	}
+	st, err := sexton.NewPostgresStore(pool, sexton.PostgresConfig{})
+	if err != nil {
+		return err
+	}
+	s, err := sexton.NewScheduler(st, sexton.Config{Name: p.name(), Lease: lease, PollInterval: lease / 2, DrainTimeout: lease / 20})
+	if err != nil {
+		return err
+	}
+	if p.Index < workers {
+		return (&worker{p, journal{file}, pool, s}).run(ctx, st)
+	}
+	return (&producer{p, journal{file}, pool, s}).run(ctx)
+}
+
+// process is the parent's handle on a child. A fault holds its lock.
+type process struct {
+	sync.Mutex
+	part
+	proxy *faultproxy.Proxy
+	cmd   *exec.Cmd // nil while it is down
+	input io.Closer
+	exits []string // that nobody asked for
+}
+
+func newProcess(server *pgserver.Server, part part) (p *process, err error) {
+	p = &process{part: part}
+	if p.proxy, err = faultproxy.Start(server.Addr()); err != nil {
+		return nil, err
+	}
+	p.URL, p.Began = strings.Replace(server.URL("postgres"), server.Addr(), p.proxy.Addr(), 1), time.Now()
+	return p, p.start()
+}
+
+func (p *process) start() error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	log, err := p.file(".log")
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	encoded, _ := json.Marshal(p.part)
+	cmd := exec.Command(self)
+	cmd.Env, cmd.Stderr = append(os.Environ(), partEnv+"="+string(encoded)), log
+	// In a group of its own, a frozen child gets SIGHUP and SIGCONT when its parent dies.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if p.input, err = cmd.StdinPipe(); err != nil {
+		return err
+	}
+	if err = cmd.Start(); err == nil {
+		p.cmd = cmd
+	}
+	return err
+}
+
+func (p *process) signal(sig syscall.Signal) bool {
+	return p.cmd != nil && p.cmd.Process.Signal(sig) == nil
+}
+
+func (p *process) kill() {
+	p.signal(syscall.SIGKILL)
+	p.wait("signal: killed")
+}
+
+func (p *process) stop() {
+	if cmd := p.cmd; cmd != nil {
+		_ = p.input.Close()
+		// SIGQUIT leaves the stacks of a process that hangs in its log.
+		defer time.AfterFunc(time.Minute, func() { _ = cmd.Process.Signal(syscall.SIGQUIT) }).Stop()
+		p.wait("exit status 0")
+	}
+}
+
+func (p *process) wait(want string) {
+	if p.cmd != nil {
+		_ = p.cmd.Wait()
+		if got := p.cmd.ProcessState.String(); got != want {
+			p.exits = append(p.exits, fmt.Sprintf("%s ended with %q in place of %q: see its log", p.name(), got, want))
+		}
+		p.cmd = nil
+	}
+}
+
+func (p *process) close() {
+	p.kill()
+	p.proxy.Close()
+}

@@ -1,0 +1,154 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/sexton/sexton"
+	"github.com/sexton/sexton/internal/steady"
+	"github.com/sexton/sexton/internal/test/pgserver"
+)
+
+// The ledger has no unique key, so nothing but the fence keeps a second write out.
+const hostTables = `
+	create table ledger (task text not null, attempt integer not null, subject text not null);
+	create table orders (id bigint primary key, status text not null);
+	create index on orders (id) where status = 'stuck'`
+
+// removeFence lets any attempt complete a task, whoever holds it.
+const removeFence = `
+	alter function sexton.complete rename to fenced_complete;
+	create function sexton.complete(task bigint, ignored bigint, result bytea) returns boolean language sql as $$
+		select sexton.fenced_complete(task, token, result) from sexton.running where seq = task;
+		select true
+	$$`
+
+// rig is the server and the processes of one run.
+type rig struct {
+	options
+	dir                string
+	server             *pgserver.Server
+	pool               *pgxpool.Pool // passes no proxy
+	scheduler          *sexton.Scheduler
+	workers, producers []*process
+
+	serverMu sync.Mutex // held by a fault that strikes the server
+	mu       sync.Mutex
+	injected map[string]int
+}
+
+func (r *rig) run(ctx context.Context) (e *evidence, err error) {
+	// fsync decides nothing here: a crash of the server's processes leaves the kernel's cache whole.
+	settings := map[string]string{"fsync": "off", "checkpoint_timeout": "30s", "max_connections": "200"}
+	if r.server, err = pgserver.Start(ctx, pgserver.Config{Settings: settings}); err != nil {
+		return nil, err
+	}
+	defer r.server.Stop()
+	if r.pool, err = pgxpool.New(ctx, r.server.URL("postgres")+"&jit=off"); err != nil {
+		return nil, err
+	}
+	defer r.pool.Close()
+	if err := r.prepare(ctx); err != nil {
+		return nil, err
+	}
+	var all []*process
+	for i := range workers + producers {
+		p, err := newProcess(r.server, part{Dir: r.dir, Seed: r.seed, Index: i})
+		if err != nil {
+			return nil, err
+		}
+		defer p.close()
+		all = append(all, p)
+	}
+	r.workers, r.producers = all[:workers], all[workers:]
+
+	if err := r.storm(ctx); err != nil {
+		return nil, err
+	}
+	// The workers go on as the faults left them, so one that is stuck shows.
+	for _, p := range r.producers {
+		p.stop()
+	}
+	calm := time.Now()
+	if err := r.drain(ctx, calm); err != nil {
+		return nil, err
+	}
+	e = &evidence{calm: calm, faults: r.injected, wantTasks: r.tasks, wantFaults: r.faults}
+	for _, p := range all {
+		p.stop()
+		e.exits = append(e.exits, p.exits...)
+	}
+	return e, e.read(ctx, r.pool, r.dir)
+}
+
+func (r *rig) prepare(ctx context.Context) error {
+	st, err := sexton.NewPostgresStore(r.pool, sexton.PostgresConfig{})
+	if err != nil {
+		return err
+	}
+	if err := st.Migrate(ctx); err != nil {
+		return err
+	}
+	setup := hostTables
+	if r.unfenced {
+		setup += ";" + removeFence
+	}
+	if _, err := r.pool.Exec(ctx, setup); err != nil {
+		return err
+	}
+	r.scheduler, err = sexton.NewScheduler(st, sexton.Config{})
+	return err
+}
+
+// enough reports whether the storm has reached every minimum, and with show prints how far it has come.
+func (r *rig) enough(ctx context.Context, elapsed time.Duration, show bool) bool {
+	tasks, unfinished, err := census(ctx, r.scheduler)
+	if err != nil {
+		return false // the server is down
+	}
+	r.mu.Lock()
+	faults := sum(r.injected)
+	missing := slices.ContainsFunc(deck, func(f fault) bool { return r.injected[f.name] == 0 })
+	r.mu.Unlock()
+	if show {
+		fmt.Printf("%5.0fs %8d tasks %6d unfinished %5d faults\n", elapsed.Seconds(), tasks, unfinished, faults)
+	}
+	// Each producer's last batch may never be acknowledged.
+	if elapsed < r.duration || tasks < r.tasks+producers*batchSize || faults < r.faults || missing {
+		return false
+	}
+	// A short or starved run goes on for a while rather than prove nothing.
+	if elapsed < r.duration+time.Minute {
+		var e evidence
+		return e.read(ctx, r.pool, r.dir) == nil && !slices.ContainsFunc(e.coverage(), func(c count) bool { return c.n == 0 && c.needed })
+	}
+	return true
+}
+
+// drain waits until the work is finished or has stalled. The checker reports what is left.
+func (r *rig) drain(ctx context.Context, calm time.Time) error {
+	const left = `
+		select (select count(*) from orders where status = 'stuck') + (count(*) filter (where kind = 'tick' and run_at > $1) = 0)::int
+			+ count(*) filter (where state in ('pending', 'running') and (kind <> 'tick' or run_at <= $1))
+		from sexton.tasks`
+	fmt.Println("no more faults; waiting for the work to finish")
+	r.pool.Reset()
+	for least, at := math.MaxInt, time.Now(); time.Since(at) < time.Minute; steady.Sleep(ctx, 500*time.Millisecond) {
+		var n int
+		if err := r.pool.QueryRow(ctx, left, calm).Scan(&n); err != nil || n == 0 {
+			return err
+		}
+		if n < least {
+			least, at = n, time.Now()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,127 @@
+package integration
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sexton/sexton"
+	"github.com/sexton/sexton/internal/test/pgtest"
+)
+
+// patience bounds every wait. It is no measure of speed, and is reached only by a test that fails.
+const patience = time.Minute
+
+var quiet = slog.New(slog.DiscardHandler)
+
+// database is a new, migrated database.
+type database struct {
+	URL   string
+	Pool  *pgxpool.Pool
+	Store *sexton.PostgresStore
+}
+
+func newDatabase(t *testing.T) database {
+	t.Helper()
+	db := connect(t, pgtest.URL(t))
+	require.NoError(t, db.Store.Migrate(t.Context()))
+	return db
+}
+
+// connect returns a pool and a store of their own, as another process would have.
+func connect(t *testing.T, url string) database {
+	t.Helper()
+	pool, err := pgxpool.New(t.Context(), url)
+	require.NoError(t, err)
+	t.Cleanup(pool.Close)
+	st, err := sexton.NewPostgresStore(pool, sexton.PostgresConfig{})
+	require.NoError(t, err)
+	return database{url, pool, st}
+}
+
+func (db database) exec(t *testing.T, sql string, args ...any) {
+	t.Helper()
+	_, err := db.Pool.Exec(t.Context(), sql, args...)
+	require.NoError(t, err)
+}
+
+func (db database) count(t *testing.T, sql string, args ...any) (n int) {
+	t.Helper()
+	require.NoError(t, db.Pool.QueryRow(t.Context(), sql, args...).Scan(&n))
+	return n
+}
+
+func onBothStores(t *testing.T, test func(*testing.T, sexton.Store)) {
+	t.Parallel()
+	t.Run("memory", func(t *testing.T) { t.Parallel(); test(t, sexton.NewMemoryStore()) })
+	t.Run("postgres", func(t *testing.T) { t.Parallel(); test(t, newDatabase(t).Store) })
+}
+
+func newScheduler(t *testing.T, st sexton.Store, cfg sexton.Config) *sexton.Scheduler {
+	t.Helper()
+	if cfg.Logger == nil {
+		cfg.Logger = quiet
+	}
+	s, err := sexton.NewScheduler(st, cfg)
+	require.NoError(t, err)
+	return s
+}
+
+// start starts a Scheduler or a Reaper. When the test ends it is stopped, without a drain.
+func start(t *testing.T, service interface {
+	Start(context.Context) error
+	Stop(context.Context) error
+}) {
+	t.Helper()
+	require.NoError(t, service.Start(t.Context()))
+	t.Cleanup(func() { _ = service.Stop(t.Context()) })
+}
+
+func enqueue(t *testing.T, s *sexton.Scheduler, spec sexton.Spec) string {
+	t.Helper()
+	receipt, err := s.Enqueue(t.Context(), spec)
+	require.NoError(t, err)
+	return receipt.ID
+}
+
+// ended waits for a task to end.
+func ended(t *testing.T, s *sexton.Scheduler, id string) sexton.TaskInfo {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	task, err := s.Wait(ctx, id)
+	require.NoError(t, err)
+	return task
+}
+
+func reasons(t *testing.T, s *sexton.Scheduler, id string) (all []sexton.Reason) {
+	t.Helper()
+	events, err := s.History(t.Context(), id)
+	require.NoError(t, err)
+	for _, event := range events {
+		all = append(all, event.Reason)
+	}
+	return all
+}
+
+// await polls in the test's own goroutine, so the condition may use require.
+func await(t *testing.T, what string, condition func() bool) {
+	t.Helper()
+	for began := time.Now(); !condition(); time.Sleep(min(time.Millisecond+time.Since(began)/10, 100*time.Millisecond)) {
+		require.Less(t, time.Since(began), patience, "gave up waiting until %s", what)
+	}
+}
+
+func receive[T any](t *testing.T, c <-chan T) (value T) {
+	t.Helper()
+	select {
+	case value = <-c:
+	case <-time.After(patience):
+		require.FailNow(t, "gave up waiting on a channel")
+	}
+	return value
+}

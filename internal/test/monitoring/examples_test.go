@@ -1,0 +1,68 @@
+package monitoring
+
+import (
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sexton/sexton/internal/test/pgtest"
+)
+
+func TestHello(t *testing.T) {
+	t.Parallel()
+	assert.Equal(t, "Hello, world\nThe task is done\n", start(t, nil, build(t, "hello")).finish(t))
+}
+
+func TestTenants(t *testing.T) {
+	t.Parallel()
+	output := start(t, nil, build(t, "tenants")).finish(t)
+	pages := map[string]string{}
+	for _, match := range regexp.MustCompile(`(\w+): page (\d)`).FindAllStringSubmatch(output, -1) {
+		pages[match[1]] += match[2]
+	}
+	assert.Equal(t, map[string]string{"big": "12345678", "medium": "123", "small": "1"}, pages)
+	assert.Less(t, strings.Index(output, "small: page 1"), strings.Index(output, "big: page 8"))
+	assert.Contains(t, output, "429: all uploads wait for 1s\n")
+	assert.Contains(t, output, "12 pages took 13 requests, and 0 of those counted as failures.\n")
+}
+
+func TestShop(t *testing.T) {
+	t.Parallel()
+	shop := build(t, "shop")
+	// These mostly wait, so they overlap whatever -parallel allows.
+	var tests sync.WaitGroup
+	defer tests.Wait()
+	for name, test := range map[string]func(*testing.T, string){
+		"in memory":             testShopInMemory,
+		"started together":      testShopsStartTogether,
+		"killed halfway":        testShopKilledHalfway,
+		"scraped by Prometheus": testShopScraped,
+	} {
+		tests.Go(func() { t.Run(name, func(t *testing.T) { test(t, shop) }) })
+	}
+}
+
+func testShopInMemory(t *testing.T, shop string) {
+	output := start(t, nil, shop).finish(t)
+	assert.Contains(t, output, " 40 orders:  37 paid, 2 declined, 0 unconfirmed, 1 given up; tasks left: 0\n")
+	assert.Regexp(t, `The history of charge-\d+:\n.* pending +enqueued\n(.*\n)+.* done +succeeded\n`, output)
+	assert.Contains(t, output, "The nightly report, ahead of time: 40 orders, 40 ledger entries, $")
+}
+
+func testShopsStartTogether(t *testing.T, shop string) {
+	pool := pgtest.Pool(t)
+	var copies []*process
+	for range 3 {
+		copies = append(copies, start(t, []string{"DATABASE_URL=" + pool.Config().ConnString()}, shop, "-orders", "3"))
+	}
+	for _, p := range copies {
+		p.finish(t)
+	}
+	var booked []int
+	require.NoError(t, pool.QueryRow(t.Context(), `select array_agg(order_id order by order_id) from shop.ledger`).Scan(&booked))
+	assert.Equal(t, []int{1, 2, 3, 4, 5, 6, 7, 8, 9}, booked)
+}

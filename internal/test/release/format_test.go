@@ -1,0 +1,172 @@
+package release
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sexton/sexton"
+	"github.com/sexton/sexton/internal/postgres"
+	"github.com/sexton/sexton/internal/test/pgtest"
+	"github.com/sexton/sexton/store"
+)
+
+// contents is everything that a database showed when its fixture was written.
+type contents struct {
+	// Migrations holds the digests of the migrations that made it.
+	Migrations []string
+	Tasks      []sexton.TaskInfo
+	Histories  map[string][]sexton.Event
+	Incidents  []sexton.Incident
+	Cursors    []store.Cursor
+	Alerts     []sexton.Alert
+	Pauses     []sexton.Pause
+	Totals     []store.Total
+	// Views holds the rows of the public views, by their columns.
+	Views []map[string]any
+}
+
+func read(t *testing.T, pool *pgxpool.Pool, st *sexton.PostgresStore, format int) contents {
+	ctx, c := t.Context(), contents{Histories: map[string][]sexton.Event{}}
+	for _, script := range st.Migrations()[:format] {
+		c.Migrations = append(c.Migrations, fmt.Sprintf("%x", sha256.Sum256([]byte(script))))
+	}
+	c.Tasks = must(st.List(ctx, store.ListRequest{Limit: 1000}))
+	for _, task := range c.Tasks {
+		c.Histories[task.ID] = must(st.History(ctx, store.HistoryRequest{ID: task.ID}))
+	}
+	c.Incidents = must(st.Incidents(ctx, store.IncidentsRequest{Watch: "orders", Limit: 1000}))
+	c.Cursors = must(st.Board(ctx, store.BoardRequest{})).Cursors
+	c.Alerts = must(st.Alerts(ctx, store.AlertsRequest{Limit: 1000}))
+	c.Pauses = must(st.Fleet(ctx, store.FleetRequest{})).Pauses
+	c.Totals = must(st.Stats(ctx, store.StatsRequest{})).Totals
+	for _, query := range []string{`select * from sexton.tasks order by seq`, `select * from sexton.history order by id, position`} {
+		c.Views = append(c.Views, must(pgx.CollectRows(must(pool.Query(ctx, query)), pgx.RowToMap))...)
+	}
+	return c
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// requireWithin lets a later release add fields and columns, and change nothing that was there.
+func requireWithin(t *testing.T, where string, old, now any) {
+	switch old := old.(type) {
+	case map[string]any:
+		require.IsType(t, old, now, where)
+		for key, value := range old {
+			require.Contains(t, now, key, where)
+			requireWithin(t, where+"."+key, value, now.(map[string]any)[key])
+		}
+	case []any:
+		require.Len(t, now, len(old), where)
+		for i, value := range old {
+			requireWithin(t, fmt.Sprint(where, "[", i, "]"), value, now.([]any)[i])
+		}
+	default:
+		require.Equal(t, old, now, where)
+	}
+}
+
+func fixture(format int, extension string) string {
+	return fmt.Sprintf("testdata/format%d.%s", format, extension)
+}
+
+func TestDatabaseOfEachFormatOpensWholeAndIsWorkedToItsEnd(t *testing.T) {
+	t.Parallel()
+	if _, err := os.Stat(fixture(postgres.Format, "sql")); *update && err != nil {
+		writeFixture(t)
+	}
+	for format := 1; format <= postgres.Format; format++ {
+		t.Run(fmt.Sprint(format), func(t *testing.T) {
+			pool := pgtest.Pool(t)
+			must(pool.Exec(t.Context(), string(must(os.ReadFile(fixture(format, "sql"))))))
+			pool.Reset() // a dump changes its connection's settings
+			st := must(sexton.NewPostgresStore(pool, sexton.PostgresConfig{}))
+			require.NoError(t, st.Migrate(t.Context()))
+
+			var old, now any
+			require.NoError(t, json.Unmarshal(must(os.ReadFile(fixture(format, "json"))), &old))
+			require.NoError(t, json.Unmarshal(must(json.Marshal(read(t, pool, st, format))), &now))
+			requireWithin(t, "contents", old, now)
+			workToTheEnd(t, st)
+		})
+	}
+}
+
+func workToTheEnd(t *testing.T, st sexton.Store) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	var (
+		mu    sync.Mutex
+		ran   []string
+		calls = map[string]int{}
+		// Only the stored cursor knows that ticks were missed before this start.
+		began, cursor = time.Now(), struct{ Through time.Time }{}
+		caughtUp      atomic.Bool
+	)
+	require.NoError(t, json.Unmarshal(must(st.Board(ctx, store.BoardRequest{Prefix: "cron/"})).Cursors[0].State, &cursor))
+	s := must(sexton.NewScheduler(st, sexton.Config{Lease: 5 * time.Second, Logger: slog.New(slog.DiscardHandler)}))
+	sexton.Register(s, work, func(_ context.Context, task *sexton.Task[string]) error {
+		mu.Lock()
+		defer mu.Unlock()
+		ran = append(ran, fmt.Sprint(task.ID, " ", task.Args, " ", string(task.Checkpoint)))
+		return nil
+	}, sexton.KeyLimit(1))
+	sexton.Register(s, report, func(_ context.Context, task *sexton.Task[string]) error {
+		if task.Tick().After(cursor.Through) && task.Tick().Before(began) {
+			caughtUp.Store(true)
+		}
+		return nil
+	})
+	require.NoError(t, s.AddSchedule(reports))
+	r := must(sexton.NewReaper(st, sexton.ReaperConfig{Lease: 5 * time.Second, Logger: slog.New(slog.DiscardHandler)}))
+	require.NoError(t, sexton.AddWatch(r, orders(func(_ context.Context, task *sexton.Task[string]) error {
+		mu.Lock()
+		defer mu.Unlock()
+		calls[task.Args]++
+		return assert.AnError
+	})))
+
+	assert.True(t, must(s.Enqueue(ctx, work.With("p", sexton.ID("pruned")))).Duplicate)
+	_, err := s.Enqueue(ctx, work.With("other", sexton.ID("pruned")))
+	assert.ErrorIs(t, err, sexton.ErrConflict)
+	require.NoError(t, s.ResumeQueue(ctx, "held"))
+	must(s.Retry(ctx, "failed"))
+	open := must(s.Incidents(ctx, sexton.IncidentFilter{Watch: "orders", Key: "open"}))[0]
+
+	require.NoError(t, s.Start(ctx))
+	defer s.Stop(ctx) //nolint:errcheck // The assertions come before.
+	require.NoError(t, r.Start(ctx))
+	defer r.Stop(ctx) //nolint:errcheck // Likewise.
+	for _, id := range []string{"running", "parked", "pending", "retrying", "failed", open.TaskID} {
+		require.Equal(t, sexton.Done, must(s.Wait(ctx, id)).State, id)
+	}
+	for !caughtUp.Load() {
+		require.NoError(t, ctx.Err())
+		time.Sleep(10 * time.Millisecond)
+	}
+	assert.Equal(t, sexton.Pending, must(s.Get(ctx, "future")).State)
+
+	mu.Lock()
+	defer mu.Unlock()
+	assert.ElementsMatch(t, []string{`running p {"page":7}`, "parked p ", "pending \x00 é<> ", "retrying p ", "failed p "}, ran)
+	assert.Regexp(t, "running.*parked", fmt.Sprint(ran), "the key keeps its order")
+	assert.Equal(t, map[string]int{"open": 1}, calls, "one of the two calls was spent, and the abandoned row has none")
+}

@@ -1,0 +1,33 @@
+package store
+
+import "time"
+
+// AlertType is what an alert is about.
+type AlertType string
+
+// The types of alert.
+const (
+	AlertTaskFailed        AlertType = "task_failed"        // sets Kind and TaskID
+	AlertIncidentAbandoned AlertType = "incident_abandoned" // sets Watch, Key and TaskID
+	AlertScanFailing       AlertType = "scan_failing"       // sets Watch
+)
+
+// Alert is something that a person should hear of.
+type Alert struct {
+	_      struct{}
+	ID     int64 // the same each time that this alert is delivered
+	Type   AlertType
+	At     time.Time
+	Kind   string
+	TaskID string
+	Watch  string
+	Key    string
+	Error  string // at most its first 1,000 characters
+}
+
+// AlertsRequest drops the alerts named in Delivered, and then reads up to Limit of the others.
+type AlertsRequest struct {
+	_         [0]func()
+	Delivered []int64
+	Limit     int
+}

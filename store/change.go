@@ -1,0 +1,74 @@
+package store
+
+import "time"
+
+// Action is what an operator does to a task.
+type Action string
+
+// The actions. Each passes over tasks that are in any other state.
+const (
+	// Cancel ends a pending or running task. A running attempt loses its hold at once.
+	Cancel Action = "cancel"
+	// Retry makes a failed or canceled task pending, to run now.
+	Retry Action = "retry"
+	// Delete removes a task in a final state, as Prune would.
+	Delete Action = "delete"
+)
+
+// ChangeRequest applies an action to tasks. Unknown IDs are passed over.
+type ChangeRequest struct {
+	_      [0]func()
+	Action Action
+	IDs    []string
+	// State, if set, also passes over tasks that are not in it.
+	State State
+	Actor string
+	Note  string
+}
+
+// PruneRequest removes about Limit of each of these, at most:
+//   - done and canceled tasks whose Retention has passed since they last ended, with their history.
+//     One with a KeepID leaves a marker, which holds its ID, its kind and a digest of its payload;
+//   - markers whose KeepID has passed since they were made;
+//   - cursors past their Keep, leases that ended a day ago, snoozes that have ended,
+//     alerts older than 7 days, and points of the Stats series older than a day.
+//
+// Failed tasks are never pruned.
+type PruneRequest struct {
+	_     [0]func()
+	Limit int
+}
+
+// Scope is what a pause applies to.
+type Scope string
+
+// The scopes of a pause.
+const (
+	ScopeKind   Scope = "kind"
+	ScopeQueue  Scope = "queue"
+	ScopeSnooze Scope = "snooze" // a kind, for a time, at a handler's request
+)
+
+// Pause keeps the tasks of a kind or a queue from being claimed. Running ones go on.
+type Pause struct {
+	_     [0]func()
+	Scope Scope
+	Name  string
+	Actor string
+	Note  string
+	At    time.Time
+	Until time.Time // set for ScopeSnooze only
+}
+
+// PauseRequest stores a pause in place of the one with the same scope and name, except that
+// a snooze never replaces one that ends later. With Resume it removes the pause, if there is
+// one; resuming a kind also ends its snooze.
+type PauseRequest struct {
+	_      [0]func()
+	Scope  Scope
+	Name   string
+	Actor  string
+	Note   string
+	For    time.Duration // for ScopeSnooze
+	Resume bool
+}

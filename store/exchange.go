@@ -1,0 +1,85 @@
+package store
+
+import "time"
+
+// Handler is the terms on which a worker takes tasks of one kind. A limit of 0 is no limit.
+// Each claim obeys the limits of the worker that makes it.
+type Handler struct {
+	_    [0]func()
+	Kind string
+	// Concurrency is the most that this worker runs at once. The Store only records it: see ExchangeRequest.Kinds.
+	Concurrency int
+	// GlobalLimit is the most that run at once on all workers. It counts the running
+	// attempts that were claimed under a GlobalLimit of any size.
+	GlobalLimit int
+	// KeyLimit is the most tasks with one key that run at once on all workers. Tasks without
+	// a key are free of it. With 1, a task also waits for every pending task of its kind
+	// and key that has a lower Seq, whatever that one's queue, priority and RunAt.
+	KeyLimit int
+	// Interval and Burst are a token bucket shared by all workers. It starts full, holds
+	// Burst tokens and gains one each Interval. Each claimed task takes one.
+	Interval time.Duration
+	Burst    int
+	// OnFailed asks for a follow-up task if an attempt claimed here leads to failed, in any way.
+	//
+	// The follow-up is enqueued with that change, to run now. Its ID is "sexton:failed:<Seq>:<Attempt>"
+	// and its kind is the task's kind with FailedSuffix. It has the task's queue, priority,
+	// payload and retention, no key, a KeepID of 0, a MaxAttempts of 25 and a MaxCrashes of 5.
+	// Its Meta is the task's, plus MetaFailedID and MetaFailedError.
+	OnFailed bool
+}
+
+// ExchangeRequest first settles Outcomes and then claims tasks, in one transaction.
+//
+// An outcome whose hold is gone changes nothing. A change to failed also adds an AlertTaskFailed.
+// The alerts and follow-ups of one call are numbered in any order.
+// A task that the outcomes make claimable may be left for the next Exchange; Next is then 0.
+//
+// A worker whose lease has lapsed, or whose Token is void, claims nothing. Any other claims
+// pending tasks whose RunAt has come, of its Handlers' kinds, as far as the room, the limits
+// and the pauses allow. It may take fewer while other claims are under way: Next, or else a Poll, finds the rest.
+//
+// Tasks wait in lanes, one for each kind, queue, priority and tier. The tiers, from first to
+// last, are: suspects; tasks whose last change was interrupted, unseen or worker_lost; the
+// rest. Within a lane, tasks are ordered by when they became due, which is the later of their
+// RunAt and the moment that they became pending, and then by Seq. A claim orders the lanes by
+// priority, tier and first task, and takes all that it can from one before it turns to the next.
+//
+// A task that a claim finds blocked by a KeyLimit is set aside, and the due tasks behind it in its key may be too.
+// When its key has room again, it becomes due anew. That may take one more Exchange by a worker with the limit, or one Recover.
+//
+// When a claim reaches a debounced task, all the pending debounced tasks of that kind and key
+// are superseded, except for the one with the highest Seq.
+type ExchangeRequest struct {
+	_      [0]func()
+	Worker string
+	// Token goes into the holds that this claim makes. A worker starts at a random
+	// positive number and counts up, so that no token is used twice.
+	Token int64
+	// Outcomes holds at most one outcome for each task.
+	Outcomes []Outcome
+
+	Handlers []Handler
+	// Queues is the most tasks to claim from each queue. Nothing is claimed from any other.
+	Queues map[string]int
+	// Kinds is the most tasks to claim of each kind. A kind that is missing has no such bound.
+	Kinds map[string]int
+	// Suspect allows one suspect among the tasks claimed.
+	Suspect bool
+	// Poll asks the Store to look for tasks afresh. Without it, a Store may rely on its own hints, and
+	// so overlook tasks that became claimable through another process or a host's transaction.
+	Poll bool
+}
+
+// ExchangeResult is the reply to an ExchangeRequest.
+type ExchangeResult struct {
+	_ struct{}
+	// States holds the state that each outcome led to, or "" where the hold was gone.
+	States []State
+	// Tasks were claimed, and are held under the request's Token. They are in the order of their claiming.
+	Tasks []Task
+	// Next is how soon an Exchange could claim more with the room that this one left unused:
+	// 0 for at once, Forever if the Store knows of nothing. It may be too early, and is never too
+	// late for a task, a rate or a snooze that the Store knows to be waiting only for the clock.
+	Next time.Duration
+}
