@@ -114,6 +114,9 @@ func (s *Scheduler) admit(ctx context.Context, tx any, specs []Spec) ([]Receipt,
 	if err != nil || len(tasks) == 0 {
 		return nil, invalid(err)
 	}
+	if err := s.supports(tasks); err != nil {
+		return nil, err
+	}
 	receipts := make([]Receipt, len(tasks))
 	for i := range tasks {
 		receipts[i].ID = tasks[i].ID
@@ -187,4 +190,14 @@ func newID() string {
 	binary.BigEndian.PutUint64(id[:], uint64(time.Now().UnixMilli())<<16)
 	rand.Read(id[6:])
 	return idEncoding.EncodeToString(id[:])
+}
+
+// supports refuses tasks with a field that the Store would ignore.
+func (s *service) supports(tasks []store.NewTask) error {
+	for i := range tasks {
+		if tasks[i].Tenant != "" {
+			return s.needs(store.FeatureTenants, "Tenant")
+		}
+	}
+	return nil
 }

@@ -101,7 +101,7 @@ type Spec struct {
 }
 
 func newSpec(kind, queue string) Spec {
-	return Spec{task: store.NewTask{Kind: kind, Queue: queue, MaxAttempts: 25, MaxCrashes: 5, Retention: 7 * 24 * time.Hour}}
+	return Spec{task: store.NewTask{Kind: kind, Queue: queue, MaxAttempts: store.DefaultMaxAttempts, MaxCrashes: store.DefaultMaxCrashes, Retention: 7 * 24 * time.Hour}}
 }
 
 // With returns the spec with more options applied.
@@ -235,6 +235,15 @@ func Key(key string) Option {
 	return Option{func(s *Spec) error {
 		s.task.Key = key
 		return limit.CheckID("the key", key)
+	}}
+}
+
+// Tenant names whose task it is, in at most 200 bytes. Within a kind, queue and priority, the tenants that have
+// due tasks take turns. See also [TenantLimit] and [TenantRate]. Children, undos and follow-ups inherit it.
+func Tenant(name string) Option {
+	return Option{func(s *Spec) error {
+		s.task.Tenant = name
+		return limit.CheckName("the tenant", name)
 	}}
 }
 

@@ -1,8 +1,6 @@
 package sexton
 
 import (
-	"errors"
-
 	"github.com/sexton/sexton/store"
 )
 
@@ -65,6 +63,10 @@ const (
 	ReasonCanceled    = store.ReasonCanceled
 	ReasonSuperseded  = store.ReasonSuperseded
 	ReasonRetried     = store.ReasonRetried
+	ReasonRescheduled = store.ReasonRescheduled
+	ReasonWaiting     = store.ReasonWaiting
+	ReasonWoken       = store.ReasonWoken
+	ReasonParentEnded = store.ReasonParentEnded
 )
 
 // The types of alert.
@@ -105,8 +107,8 @@ var (
 	ErrLeaseLost = store.ErrLeaseLost
 	// ErrSchema says that the database is not migrated, or is too new for this version of Sexton.
 	ErrSchema = store.ErrSchema
-	// ErrInvalid says that the input is malformed or past a limit. It never reached the Store.
-	ErrInvalid = errors.New("sexton: invalid input")
+	// ErrInvalid says that the input is malformed or past a limit. Nothing changed.
+	ErrInvalid = store.ErrInvalid
 	// ErrState says that the task or incident is not in a state that allows the action.
-	ErrState = errors.New("sexton: wrong state")
+	ErrState = store.ErrState
 )

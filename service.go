@@ -233,3 +233,11 @@ func (s *service) health(ctx context.Context, needsStart bool) error {
 	}
 	return nil
 }
+
+// needs refuses what the Store does not declare. what names it for the host, as in "Tenant" or "Reschedule".
+func (s *service) needs(feature store.Features, what string) error {
+	if !s.store.Features().Has(feature) {
+		return fmt.Errorf("sexton: %w: the Store, a %T, does not declare the feature that %s needs", errors.ErrUnsupported, s.store, what)
+	}
+	return nil
+}

@@ -13,6 +13,9 @@ const (
 	Retry Action = "retry"
 	// Delete removes a task in a final state, as Prune would.
 	Delete Action = "delete"
+	// Reschedule makes ChangeRequest.At the RunAt of a pending task, which keeps its place in its key.
+	// It passes over a task that is Waiting. It belongs to FeatureOperations.
+	Reschedule Action = "reschedule"
 )
 
 // ChangeRequest applies an action to tasks. Unknown IDs are passed over.
@@ -24,6 +27,13 @@ type ChangeRequest struct {
 	State State
 	Actor string
 	Note  string
+
+	// The rest belongs to FeatureOperations.
+
+	// At is for Reschedule. The zero time, like any in the past, means now.
+	At time.Time
+	// Tx is as in EnqueueRequest.
+	Tx any
 }
 
 // PruneRequest removes about Limit of each of these, at most:
@@ -71,4 +81,32 @@ type PauseRequest struct {
 	Note   string
 	For    time.Duration // for ScopeSnooze
 	Resume bool
+	// KeepFirst leaves a pause that is already in force as it is. It belongs to FeatureOperations.
+	KeepFirst bool
+}
+
+// EraseRequest removes everything that holds the data of one Key, in any kind or watch, or of one Tenant: its tasks in any
+// state, their follow-ups, children and undos all the way down, their history, steps, signals, progress and checkpoints,
+// and their incidents and alerts. A running attempt loses its hold. Nothing is undone, and no follow-up or alert is added.
+//
+// Each ID stays taken as after Delete. A parent that stays sees an erased child that had not ended as canceled.
+// It belongs to FeatureOperations.
+type EraseRequest struct {
+	_ [0]func()
+	// Exactly one of Key and Tenant is set.
+	Key    string
+	Tenant string
+	// Cursor is 0 at first, and then the Next of the call before. Each call does a bounded amount of work.
+	Cursor int64
+	Actor  string
+	Note   string
+}
+
+// EraseResult is the reply to an EraseRequest.
+type EraseResult struct {
+	_ struct{}
+	// Tasks counts those that this call removed.
+	Tasks int
+	// Next is 0 once nothing is left.
+	Next int64
 }

@@ -20,11 +20,23 @@ type Handler struct {
 	// Burst tokens and gains one each Interval. Each claimed task takes one.
 	Interval time.Duration
 	Burst    int
+	// TenantLimit is the most tasks of one tenant that run at once on all workers. TenantInterval and TenantBurst
+	// are a token bucket for each tenant. Tasks without a tenant are free of both. They belong to FeatureTenants.
+	TenantLimit    int
+	TenantInterval time.Duration
+	TenantBurst    int
+	// BatchSize, if set, has the kind's tasks claimed in batches of at most that many. It belongs to FeatureBatches.
+	//
+	// A batch's tasks share a lane, a tenant and a key, or the lack of one. A batch is claimed once BatchSize of them
+	// are due, or the first has been due for BatchWait. A suspect is a batch by itself, and does not wait. A batch
+	// counts as one task for the room of a request, and for each limit and rate above, until all of its tasks are settled.
+	BatchSize int
+	BatchWait time.Duration
 	// OnFailed asks for a follow-up task if an attempt claimed here leads to failed, in any way.
 	//
 	// The follow-up is enqueued with that change, to run now. Its ID is "sexton:failed:<Seq>:<Attempt>"
-	// and its kind is the task's kind with FailedSuffix. It has the task's queue, priority,
-	// payload and retention, no key, a KeepID of 0, a MaxAttempts of 25 and a MaxCrashes of 5.
+	// and its kind is the task's kind with FailedSuffix. It has the task's queue, priority, tenant,
+	// payload and retention, no key, a KeepID of 0, and the default budgets.
 	// Its Meta is the task's, plus MetaFailedID and MetaFailedError.
 	OnFailed bool
 }
@@ -47,6 +59,10 @@ type Handler struct {
 //
 // A task that a claim finds blocked by a KeyLimit is set aside, and the due tasks behind it in its key may be too.
 // When its key has room again, it becomes due anew. That may take one more Exchange by a worker with the limit, or one Recover.
+//
+// With FeatureTenants, the tenants of a lane take turns in place of that order: a tenant with a task that may run
+// waits for only a few tasks of each other tenant, however many they have. Each tenant's own tasks keep their order, and
+// the tasks without a tenant are one more tenant. No room stays unused for the sake of a turn.
 //
 // When a claim reaches a debounced task, all the pending debounced tasks of that kind and key
 // are superseded, except for the one with the highest Seq.
@@ -78,6 +94,8 @@ type ExchangeResult struct {
 	States []State
 	// Tasks were claimed, and are held under the request's Token. They are in the order of their claiming.
 	Tasks []Task
+	// Batches holds, in place of Tasks, what was claimed of the kinds that have a BatchSize.
+	Batches [][]Task
 	// Next is how soon an Exchange could claim more with the room that this one left unused:
 	// 0 for at once, Forever if the Store knows of nothing. It may be too early, and is never too
 	// late for a task, a rate or a snooze that the Store knows to be waiting only for the clock.

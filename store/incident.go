@@ -132,3 +132,6 @@ type IncidentCount struct {
 	Opened    int64
 	Abandoned int64
 }
+
+// ChangeIncidentRequest belongs to FeatureIncidentHistory.
+type ChangeIncidentRequest struct{ _ [0]func() }

@@ -28,6 +28,10 @@ var (
 	ErrLeaseLost = errors.New("sexton: lease lost")
 	// ErrBusy says that a call which must not wait would have had to. Nothing changed.
 	ErrBusy = errors.New("sexton: busy")
+	// ErrState says that a task or an incident is not in a state that allows the call. Nothing changed.
+	ErrState = errors.New("sexton: wrong state")
+	// ErrInvalid says that the input is malformed or past a limit. Nothing changed.
+	ErrInvalid = errors.New("sexton: invalid input")
 	// ErrSchema says that the database is not migrated, or is too new for this code.
 	ErrSchema = errors.New("sexton: unusable schema")
 )
@@ -41,6 +45,10 @@ func (prunedError) Unwrap() error { return ErrNotFound }
 // Its methods are safe for concurrent use. Each request type states the rules of its call.
 //
 // Later releases may add methods. A backend embeds [Base], and a wrapper embeds the Store that it wraps.
+//
+// Enqueue is not the only way in. Advance, FireSchedules, OpenIncidents, ChangeIncident, Spawn and Record (for an
+// undo) carry a NewTask too, and a Store makes the follow-up of a failed task by itself. A wrapper that must
+// see or change every task wraps those calls as well, or leaves their features out of what Features returns.
 type Store interface {
 	// Open readies the Store for a process that runs tasks. Close the result when the process stops.
 	Open(context.Context, OpenRequest) (io.Closer, error)
@@ -100,14 +108,38 @@ type Store interface {
 	// Incidents returns a watch's incidents in the byte order of their keys.
 	Incidents(context.Context, IncidentsRequest) ([]Incident, error)
 
+	// Features returns the optional parts of the contract that the Store obeys. It never changes, and does no I/O.
+	// Each of the calls below belongs to one of them.
+	Features() Features
+
+	// Record stores what running attempts report, in one commit. It returns one Recorded for each, in order.
+	Record(context.Context, RecordRequest) ([]Recorded, error)
+	// Spawn adds a running task's children.
+	Spawn(context.Context, SpawnRequest) error
+	// Signal stores a signal for a task.
+	Signal(context.Context, SignalRequest) error
+	// Steps returns a task's steps, or ErrNotFound or ErrPruned.
+	Steps(context.Context, StepsRequest) (StepsResult, error)
+
+	// Count returns how many tasks List would select without a Limit.
+	Count(context.Context, ListRequest) (int64, error)
+	// Erase removes everything that holds the data of a key or a tenant.
+	Erase(context.Context, EraseRequest) (EraseResult, error)
+	// Operations returns what operators did, newest first.
+	Operations(context.Context, OperationsRequest) ([]Operation, error)
+
+	// ChangeIncident reopens or clears an incident for an operator.
+	ChangeIncident(context.Context, ChangeIncidentRequest) (Incident, error)
+
+	// ChangeSchedule stores, removes, pauses or resumes a schedule.
+	ChangeSchedule(context.Context, ChangeScheduleRequest) error
+	// Schedules returns stored schedules.
+	Schedules(context.Context, SchedulesRequest) (SchedulesResult, error)
+	// FireSchedules moves stored schedules on, together with the tasks of their ticks. It returns how many it moved.
+	FireSchedules(context.Context, FireSchedulesRequest) (int, error)
+
 	embedsBase()
 }
-
-// Base is embedded by every backend. When Store gains a method, Base gains one that
-// returns [errors.ErrUnsupported], so that existing backends still compile.
-type Base struct{}
-
-func (Base) embedsBase() {} //nolint:unused // Backends in other packages need it to be Stores.
 
 // OpenRequest asks a Store to check that it is usable, to reserve what heartbeats and
 // claims need, and to send hints until it is closed. Hints may be lost or spurious, and

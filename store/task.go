@@ -44,10 +44,21 @@ const (
 	ReasonCanceled    Reason = "canceled"    // pending or running to canceled
 	ReasonSuperseded  Reason = "superseded"  // pending to canceled, for a later debounced task
 	ReasonRetried     Reason = "retried"     // failed or canceled to pending; Failures and Crashes start again at 0
+
+	ReasonRescheduled Reason = "rescheduled"  // pending to pending: an operator moved its RunAt
+	ReasonWaiting     Reason = "waiting"      // running to pending, at no cost: a step has to wait
+	ReasonWoken       Reason = "woken"        // pending to pending: a signal or its last child ended its wait before its RunAt
+	ReasonParentEnded Reason = "parent_ended" // pending or running to canceled: its parent failed or was canceled
 )
 
 // Forever is a retention that never ends.
 const Forever time.Duration = 1<<63 - 1
+
+// The budgets of a task that does not set its own.
+const (
+	DefaultMaxAttempts = 25
+	DefaultMaxCrashes  = 5
+)
 
 // NewTask is a task to be enqueued.
 type NewTask struct {
@@ -103,16 +114,21 @@ const (
 
 // Task is a task as it stood when it was read.
 type Task struct {
-	_        struct{}
-	ID       string
-	Seq      int64 // grows in the order of enqueueing
-	Kind     string
-	Queue    string
-	Key      string
+	_      struct{}
+	ID     string
+	Seq    int64 // grows in the order of enqueueing
+	Kind   string
+	Queue  string
+	Key    string
+	Tenant string
+	// Parent is the ID of the task that spawned this one, or whose step this one undoes. It is empty for any other.
+	Parent   string
 	Priority int
 	Payload  json.RawMessage
 	Meta     map[string]string // nil if there is none
 	State    State
+	// Waiting says that the task is pending, and that its last change was for ReasonWaiting.
+	Waiting bool
 
 	Attempt     int // how often the task has been claimed; it never goes back
 	Failures    int // attempts that count against MaxAttempts
@@ -127,6 +143,7 @@ type Task struct {
 	CreatedAt time.Time
 	// RunAt is the time from which the task could last be claimed, or next can: what was asked for
 	// at first, and after each return to pending, the time of that return plus its delay.
+	// A task that is Waiting with no time limit has the zero time.
 	RunAt time.Time
 	// StartedAt and Worker describe the attempt that is running, and are zero in any other state.
 	StartedAt time.Time

@@ -70,7 +70,7 @@ type LeaveRequest struct {
 type Outcome struct {
 	_    struct{}
 	Hold Hold
-	// Reason is succeeded, error, panic, timeout, permanent, snoozed or interrupted.
+	// Reason is succeeded, error, panic, timeout, permanent, snoozed, interrupted or waiting.
 	Reason Reason
 	// Error and Stack are empty if the attempt succeeded.
 	Error string
@@ -79,6 +79,9 @@ type Outcome struct {
 	Delay time.Duration
 	// Result is kept if the attempt succeeded.
 	Result []byte
+	// KeepPlace makes a snoozed task due when it was before, so that it keeps its place in its lane while its
+	// kind is snoozed. Delay is then not used. It belongs to FeatureSafeguards.
+	KeepPlace bool
 }
 
 // VoidRequest returns the tasks that Worker holds under Token to pending, as unseen. It also makes
@@ -105,6 +108,15 @@ type CompleteRequest struct {
 	DB *sql.DB
 	// Write returns the attempt's result, or nil.
 	Write func(tx any) (result []byte, err error)
+
+	// Isolation is that of the transaction. The zero value leaves it to the database. It belongs to FeatureSafeguards.
+	Isolation sql.IsolationLevel
+	// Step, if set, leaves the attempt running, and stores this StepWork as StepDone with Write's result, as Record
+	// would. If the step has already ended, the call rolls back with ErrState. It belongs to FeatureWorkflows.
+	Step *StepWrite
+	// Batch, if set, is called after Write, and stands in for Hold and for Write's result. The attempts of the outcomes
+	// that it returns are all settled as succeeded, or if any hold is gone, none. It belongs to FeatureBatches.
+	Batch func() []Outcome
 }
 
 // ReportRequest stores whichever of Progress and Checkpoint is not nil, or returns ErrLeaseLost.

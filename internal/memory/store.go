@@ -167,8 +167,8 @@ func (s *Store) announceFailure(t *task, cause string) {
 		Priority:    int(t.priority),
 		Payload:     []byte(t.payload),
 		Meta:        meta,
-		MaxAttempts: 25,
-		MaxCrashes:  5,
+		MaxAttempts: store.DefaultMaxAttempts,
+		MaxCrashes:  store.DefaultMaxCrashes,
 		Retention:   t.retention,
 	})
 }

@@ -25,8 +25,11 @@ const Format = 2
 //go:embed sql
 var sources embed.FS
 
-// generated is the file in which a released format keeps the definitions that it was released with.
-const generated = "sql/migrations/%04d/generated.sql"
+// Frozen reports whether a format is released, and so holds its own copy of the definitions that it was released with.
+func Frozen(version int) bool {
+	_, err := fs.Stat(sources, fmt.Sprintf("sql/migrations/%04d/generated.sql", version))
+	return err == nil || version < Format
+}
 
 // Definitions returns the SQL that brings every function, view and trigger up to date.
 func Definitions() string { return concat("sql/functions/*.sql") }
@@ -81,8 +84,8 @@ func (s Schema) Migration(version int) string {
 		fmt.Fprintf(&sql, preamble, s)
 	}
 	sql.WriteString(concat(fmt.Sprintf("sql/migrations/%04d/*.sql", version)))
-	if _, err := fs.Stat(sources, fmt.Sprintf(generated, version)); err != nil && version == Format {
-		sql.WriteString(Definitions()) // the format is not released yet, and follows each edit
+	if !Frozen(version) {
+		sql.WriteString(Definitions())
 	}
 	fmt.Fprintf(&sql, "\ninsert into sexton.migration (version) values (%d);\n", version)
 	return s.Qualify(sql.String())

@@ -17,6 +17,7 @@ import (
 //
 // Each subtest calls newStore once, for an empty Store that shares nothing with the others. The subtests
 // run in parallel and on the real clock, so Run cannot be called inside a testing/synctest bubble.
+// The rules of a feature are skipped unless the Store declares it.
 // Rules about transactions are skipped if Complete returns [errors.ErrUnsupported].
 func Run(t *testing.T, newStore func(t *testing.T) store.Store) {
 	t.Helper()
@@ -42,6 +43,9 @@ func Run(t *testing.T, newStore func(t *testing.T) store.Store) {
 		{"cursors", cursorRules()},
 		{"incidents", incidentRules()},
 		{"races", raceRules()},
+		{"incident history", needing(store.FeatureIncidentHistory, incidentHistoryRules())},
+		{"schedules", needing(store.FeatureSchedules, scheduleRules())},
+		{"filters and counts", needing(store.FeatureOperations, filterRules())},
 	} {
 		for _, r := range topic.rules {
 			t.Run(topic.name+"/"+r.name, func(t *testing.T) {
@@ -56,4 +60,17 @@ func Run(t *testing.T, newStore func(t *testing.T) store.Store) {
 type rule struct {
 	name  string
 	check func(*env)
+}
+
+// needing makes rules apply only to a Store that declares the features.
+func needing(features store.Features, rules []rule) []rule {
+	for i, r := range rules {
+		rules[i].check = func(e *env) {
+			if !e.st.Features().Has(features) {
+				e.t.Skip("the Store does not declare the feature that this rule belongs to")
+			}
+			r.check(e)
+		}
+	}
+	return rules
 }

@@ -84,16 +84,24 @@ func requireWithin(t *testing.T, where string, old, now any) {
 	}
 }
 
+// released returns the latest format that can no longer change.
+func released() int {
+	if postgres.Frozen(postgres.Format) {
+		return postgres.Format
+	}
+	return postgres.Format - 1
+}
+
 func fixture(format int, extension string) string {
 	return fmt.Sprintf("testdata/format%d.%s", format, extension)
 }
 
 func TestDatabaseOfEachFormatOpensWholeAndIsWorkedToItsEnd(t *testing.T) {
 	t.Parallel()
-	if _, err := os.Stat(fixture(postgres.Format, "sql")); *update && err != nil {
+	if _, err := os.Stat(fixture(postgres.Format, "sql")); *update && err != nil && released() == postgres.Format {
 		writeFixture(t)
 	}
-	for format := 1; format <= postgres.Format; format++ {
+	for format := 1; format <= released(); format++ {
 		t.Run(fmt.Sprint(format), func(t *testing.T) {
 			pool := pgtest.Pool(t)
 			must(pool.Exec(t.Context(), string(must(os.ReadFile(fixture(format, "sql"))))))

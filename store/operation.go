@@ -1,0 +1,52 @@
+package store
+
+import "time"
+
+// The actions that only an Operation names.
+const (
+	ActionPause  Action = "pause"
+	ActionResume Action = "resume"
+	ActionSignal Action = "signal"
+	ActionErase  Action = "erase"
+	ActionReopen Action = "reopen"
+	ActionClear  Action = "clear"
+	ActionSet    Action = "set"
+)
+
+// The scopes that only an Operation names.
+const (
+	ScopeTask     Scope = "task"
+	ScopeIncident Scope = "incident" // its Names are keys, and its Detail is the watch
+	ScopeSchedule Scope = "schedule"
+	ScopeKey      Scope = "key"    // of an erasure, which leaves no name on record
+	ScopeTenant   Scope = "tenant" // likewise
+)
+
+// Operation is the record of something that an operator did. With FeatureOperations, one is stored in the commit of each
+// Change, ChangeIncident and ChangeSchedule that changes anything, each Pause other than a snooze, each Signal
+// that has an Actor, and the first call of each Erase. Prune removes it after 90 days.
+type Operation struct {
+	_      struct{}
+	Seq    int64 // grows with each operation
+	At     time.Time
+	Action Action
+	Scope  Scope
+	// Names holds the IDs of the tasks that were changed, in byte order, or the name of the kind, queue or schedule.
+	Names []string
+	// Detail is the name of a signal, or the watch of an incident.
+	Detail string
+	Actor  string
+	Note   string
+}
+
+// OperationsRequest selects up to Limit operations by falling Seq. An empty field selects everything.
+// It belongs to FeatureOperations.
+type OperationsRequest struct {
+	_     [0]func()
+	Scope Scope
+	// Name selects the operations that have it among their Names.
+	Name string
+	// Before selects operations with a lower Seq.
+	Before int64
+	Limit  int
+}

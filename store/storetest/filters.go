@@ -1,0 +1,3 @@
+package storetest
+
+func filterRules() []rule { return nil }

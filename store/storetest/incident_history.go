@@ -1,0 +1,3 @@
+package storetest
+
+func incidentHistoryRules() []rule { return nil }

@@ -1,0 +1,3 @@
+package storetest
+
+func scheduleRules() []rule { return nil }
