@@ -93,6 +93,7 @@ func (s *Store) pruneRecords(limit int) (more bool) {
 		pruneMap(s.leases, limit, func(l store.Lease) bool { return !s.current(l) }),
 		pruneMap(s.pauses, limit, s.over),
 		pruneFront(&s.alerts, limit, func(a store.Alert) bool { return a.At.Before(alertsFrom) }),
+		pruneFront(&s.operations, limit, func(o store.Operation) bool { return o.At.Before(s.now.add(-keepOperations).time()) }),
 		pruneFront(&s.series, limit, func(p store.Point) bool { return p.At.Before(seriesFrom) }),
 	)
 }

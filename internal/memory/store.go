@@ -40,6 +40,8 @@ type Store struct {
 	pauses  map[pauseKey]store.Pause
 	series  []store.Point
 
+	operations []store.Operation // oldest first
+
 	serial  int64 // the last lease token or alert ID
 	leases  map[string]store.Lease
 	cursors map[string]cursorState
@@ -164,6 +166,7 @@ func (s *Store) announceFailure(t *task, cause string) {
 		ID:          fmt.Sprintf("sexton:failed:%d:%d", t.seq, t.attempt),
 		Kind:        t.class.kind.name + store.FailedSuffix,
 		Queue:       t.class.queue,
+		Tenant:      t.tenant,
 		Priority:    int(t.priority),
 		Payload:     []byte(t.payload),
 		Meta:        meta,
@@ -271,26 +274,6 @@ func (s *Store) Complete(ctx context.Context, _ store.CompleteRequest) error {
 
 func unsupported(what string) error {
 	return fmt.Errorf("sexton: a MemoryStore cannot %s; use a PostgresStore: %w", what, errors.ErrUnsupported)
-}
-
-// Report implements [store.Store].
-func (s *Store) Report(ctx context.Context, req store.ReportRequest) error {
-	if err := s.lock(ctx); err != nil {
-		return err
-	}
-	defer s.unlock()
-
-	t := s.held(req.Hold)
-	if t == nil {
-		return store.ErrLeaseLost
-	}
-	if req.Progress != nil {
-		t.reported().progress = *req.Progress
-	}
-	if req.Checkpoint != nil {
-		t.reported().checkpoint = slices.Clone(req.Checkpoint)
-	}
-	return nil
 }
 
 // Change implements [store.Store].

@@ -23,6 +23,8 @@ func (t instant) sub(u instant) time.Duration { return t.time().Sub(u.time()) }
 type task struct {
 	id      string
 	key     string
+	tenant  string
+	parent  string // the ID of the task that spawned it, or whose step it undoes
 	payload string // a marker has its digest
 	meta    map[string]string
 	class   *kindQueue
@@ -70,6 +72,7 @@ func newTask(n *store.NewTask, class *kindQueue, now instant) *task {
 	t := &task{
 		id:          n.ID,
 		key:         n.Key,
+		tenant:      n.Tenant,
 		payload:     string(n.Payload),
 		class:       class,
 		history:     make([]event, 0, 3), // enqueued, claimed, succeeded
@@ -93,6 +96,10 @@ func newTask(n *store.NewTask, class *kindQueue, now instant) *task {
 func (t *task) live() bool { return t.state == store.Pending || t.state == store.Running }
 
 func (t *task) last() *event { return &t.history[len(t.history)-1] }
+
+func (t *task) waiting() bool {
+	return t.state == store.Pending && t.last().change.Reason == store.ReasonWaiting
+}
 
 // sameAs reports whether n has the kind and payload of this task or marker.
 func (t *task) sameAs(n *store.NewTask) bool {
@@ -137,6 +144,9 @@ func (t *task) export(brief bool) store.Task {
 		Kind:           t.class.kind.name,
 		Queue:          t.class.queue,
 		Key:            t.key,
+		Tenant:         t.tenant,
+		Parent:         t.parent,
+		Waiting:        t.waiting(),
 		Priority:       int(t.priority),
 		Meta:           maps.Clone(t.meta),
 		State:          t.state,

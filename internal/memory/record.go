@@ -1,0 +1,49 @@
+package memory
+
+import (
+	"context"
+	"slices"
+
+	"github.com/sexton/sexton/store"
+)
+
+// Report implements [store.Store].
+func (s *Store) Report(ctx context.Context, req store.ReportRequest) error {
+	if err := s.lock(ctx); err != nil {
+		return err
+	}
+	defer s.unlock()
+
+	if !s.record(&store.Record{Hold: req.Hold, Progress: req.Progress, Checkpoint: req.Checkpoint}).Held {
+		return store.ErrLeaseLost
+	}
+	return nil
+}
+
+// Record implements [store.Store].
+func (s *Store) Record(ctx context.Context, req store.RecordRequest) ([]store.Recorded, error) {
+	if err := s.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer s.unlock()
+
+	recorded := make([]store.Recorded, len(req.Records))
+	for i := range req.Records {
+		recorded[i] = s.record(&req.Records[i])
+	}
+	return recorded, nil
+}
+
+func (s *Store) record(r *store.Record) store.Recorded {
+	t := s.held(r.Hold)
+	if t == nil {
+		return store.Recorded{}
+	}
+	if r.Progress != nil {
+		t.reported().progress = *r.Progress
+	}
+	if r.Checkpoint != nil {
+		t.reported().checkpoint = slices.Clone(r.Checkpoint)
+	}
+	return store.Recorded{Held: true}
+}
