@@ -43,7 +43,7 @@ type Reaper struct {
 // NewReaper returns a reaper without watches. It does no I/O.
 func NewReaper(st Store, cfg ReaperConfig) (*Reaper, error) {
 	r := &Reaper{workers: cmp.Or(cfg.Workers, 10)}
-	if err := r.configure(st, cfg); err != nil {
+	if err := r.configure(r, st, cfg); err != nil {
 		return nil, invalid(fmt.Errorf("NewReaper: %w", err))
 	}
 	return r, nil

@@ -48,7 +48,7 @@ type Scheduler struct {
 	service
 	workers int
 	queues  map[string]int
-	singles coalesce.Queue
+	singles *coalesce.Queue
 
 	// The service's lock guards these.
 	handlers          []handler
@@ -58,8 +58,8 @@ type Scheduler struct {
 
 // NewScheduler returns a scheduler that can enqueue and inspect at once. It does no I/O.
 func NewScheduler(st Store, cfg Config) (*Scheduler, error) {
-	s := &Scheduler{workers: cmp.Or(cfg.Workers, 50), queues: maps.Clone(cfg.Queues), singles: coalesce.Queue{Store: st}}
-	err := s.configure(st, ReaperConfig{Name: cfg.Name, Workers: cfg.Workers, Lease: cfg.Lease,
+	s := &Scheduler{workers: cmp.Or(cfg.Workers, 50), queues: maps.Clone(cfg.Queues), singles: coalesce.NewQueue(st)}
+	err := s.configure(s, st, ReaperConfig{Name: cfg.Name, Workers: cfg.Workers, Lease: cfg.Lease,
 		PollInterval: cfg.PollInterval, DrainTimeout: cfg.DrainTimeout, Logger: cfg.Logger, OnAlert: cfg.OnAlert})
 	for name, capacity := range cfg.Queues {
 		err = errors.Join(err, checkOwnName("the name of a queue", name), limit.Range(fmt.Sprintf("Queues[%.80q]", name), capacity, 0, limit.Workers))

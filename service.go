@@ -20,6 +20,7 @@ import (
 // service is what a Scheduler and a Reaper have in common: a worker, the loops
 // that run beside it, and the order in which they start and stop.
 type service struct {
+	host    any // the Scheduler or the Reaper that embeds it
 	store   Store
 	name    string
 	lease   time.Duration
@@ -48,11 +49,11 @@ type shift struct {
 type loop func(context.Context, *worker.Worker)
 
 // configure checks the settings that both configs have, and fills in their defaults.
-func (s *service) configure(st Store, cfg ReaperConfig) error {
+func (s *service) configure(host any, st Store, cfg ReaperConfig) error {
 	if st == nil {
 		return errors.New("the Store is nil: pass NewMemoryStore() or a PostgresStore")
 	}
-	s.store, s.name, s.log, s.onAlert = st, cfg.Name, cfg.Logger, cfg.OnAlert
+	s.host, s.store, s.name, s.log, s.onAlert = host, st, cfg.Name, cfg.Logger, cfg.OnAlert
 	if s.name == "" {
 		host, _ := os.Hostname() // the process ID alone will do
 		s.name = limit.Clean(host, limit.Name/2) + ":" + strconv.Itoa(os.Getpid())
@@ -113,7 +114,7 @@ func (s *service) start(ctx context.Context, plan func() (worker.Config, []loop,
 	starting, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(sh.stopping, cancel)()
-	cfg.Store, cfg.Name, cfg.Lease, cfg.Poll, cfg.Logger = s.store, s.name, s.lease, s.poll, s.log
+	cfg.Host, cfg.Store, cfg.Name, cfg.Lease, cfg.Poll, cfg.Logger = s.host, s.store, s.name, s.lease, s.poll, s.log
 	w, err := worker.Start(starting, cfg)
 	if err != nil {
 		s.end(sh)

@@ -112,8 +112,9 @@ func Snooze(d time.Duration) error { return &worker.SnoozeError{For: d} }
 // for d. It suits a handler that was told to back off, as by HTTP 429.
 func SnoozeKind(d time.Duration) error { return &worker.SnoozeError{For: d, Kind: true} }
 
-// IsSnooze reports whether err asks for a snooze, and so is no failure. It is for middleware.
+// IsSnooze reports whether err asks for a snooze or ends the attempt of a workflow that has to wait,
+// and so is no failure. It is for middleware.
 func IsSnooze(err error) bool {
 	_, ok := errors.AsType[*worker.SnoozeError](err)
-	return ok
+	return ok || errors.Is(err, worker.ErrWaiting)
 }

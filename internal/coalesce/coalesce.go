@@ -1,19 +1,15 @@
-// Package coalesce lets concurrent Enqueue calls share a transaction. It batches by load and
+// Package coalesce lets concurrent calls to a Store share a commit. It batches by load and
 // not by timer: a lone call goes at once, and whatever gathers meanwhile goes next, together.
 package coalesce
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
-
-	"github.com/sexton/sexton/internal/steady"
-	"github.com/sexton/sexton/store"
 )
 
 const (
-	mostTasks = 2000
+	mostItems = 2000
 	mostBytes = 4 << 20
 	// worthACall is the smallest batch that goes beside another.
 	worthACall = 24
@@ -21,68 +17,49 @@ const (
 	stall = 100 * time.Millisecond
 )
 
-// Queue gathers single tasks for a Store.
-type Queue struct {
-	Store store.Store
+// Batcher gathers the items of many callers, and sends them in batches.
+type Batcher[Item, Reply any] struct {
+	// Send returns one reply for each item, in order. Its context has the
+	// values of the first item's caller, and ends once no caller waits any more.
+	Send func(context.Context, []Item) ([]Reply, error)
 
-	mu      sync.Mutex
-	calls   int      // on their way, and not stalled
-	latest  int      // the size of the last of them
-	waiting []*batch // the last one is still open
+	mu       sync.Mutex
+	calls    int                   // in flight, and not stalled
+	lastSize int                   // of the latest of those
+	waiting  []*batch[Item, Reply] // the last one is still open
 }
 
-type batch struct {
-	tasks   []store.NewTask
-	gone    []bool // beside tasks: the caller left before the batch did
-	bytes   int
-	callers int                // those who still wait
-	cancel  context.CancelFunc // set once the batch has left
+type batch[Item, Reply any] struct {
+	items    []Item
+	contexts []context.Context // beside items; nil if the caller gave up before the batch was sent
+	bytes    int
+	callers  int                // those who still wait
+	cancel   context.CancelFunc // set once the batch is sent
 
-	done       chan struct{}
-	admissions []store.Admission // beside tasks
-	err        error
+	done    chan struct{}
+	replies []Reply // beside items
+	err     error
 }
 
-// Enqueue returns once the task is committed. If it returns an error, the task may or may not be.
-func (q *Queue) Enqueue(ctx context.Context, task *store.NewTask) (store.Admission, error) {
+// Do sends an item of about that many bytes, and returns its reply. After an error, it may or may not have been sent.
+func (q *Batcher[Item, Reply]) Do(ctx context.Context, item *Item, bytes int) (none Reply, _ error) {
 	if err := ctx.Err(); err != nil {
-		return 0, err
+		return none, err
 	}
-	admission, err := q.share(ctx, task)
-	// Someone's open transaction has one of the batch's IDs. To wait for it in
-	// the database would use up a connection, so its caller waits here.
-	for tries := 0; errors.Is(err, store.ErrBusy); tries++ {
-		if tries > 0 && !steady.Sleep(ctx, steady.Backoff(tries, 20*time.Millisecond, time.Second)) {
-			return 0, errors.Join(ctx.Err(), errors.New("an open transaction has enqueued the same ID"))
-		}
-		admission, err = q.alone(ctx, task)
-	}
-	return admission, err
-}
-
-func (q *Queue) alone(ctx context.Context, task *store.NewTask) (store.Admission, error) {
-	admissions, err := q.Store.Enqueue(ctx, store.EnqueueRequest{Tasks: []store.NewTask{*task}, Independent: true})
-	if err != nil {
-		return 0, err
-	}
-	return admissions[0], nil
-}
-
-func (q *Queue) share(ctx context.Context, task *store.NewTask) (store.Admission, error) {
 	q.mu.Lock()
 	if q.calls == 0 {
-		q.calls, q.latest = 1, 1
+		q.calls, q.lastSize = 1, 1
 		q.mu.Unlock()
 		defer q.takeTurn()()
-		return q.alone(ctx, task)
+		return q.alone(ctx, item)
 	}
-	if n := len(q.waiting); n == 0 || len(q.waiting[n-1].tasks) >= mostTasks || q.waiting[n-1].bytes >= mostBytes {
-		q.waiting = append(q.waiting, &batch{done: make(chan struct{})})
+	if n := len(q.waiting); n == 0 || len(q.waiting[n-1].items) >= mostItems || q.waiting[n-1].bytes >= mostBytes {
+		q.waiting = append(q.waiting, &batch[Item, Reply]{done: make(chan struct{})})
 	}
 	b := q.waiting[len(q.waiting)-1]
-	i := len(b.tasks)
-	b.tasks, b.gone = append(b.tasks, *task), append(b.gone, false)
-	b.bytes += len(task.Payload)
+	i := len(b.items)
+	b.items, b.contexts = append(b.items, *item), append(b.contexts, ctx)
+	b.bytes += bytes
 	b.callers++
 	q.dispatch()
 	q.mu.Unlock()
@@ -90,73 +67,84 @@ func (q *Queue) share(ctx context.Context, task *store.NewTask) (store.Admission
 	select {
 	case <-b.done:
 		if b.err != nil {
-			return 0, b.err
+			return none, b.err
 		}
-		return b.admissions[i], nil
+		return b.replies[i], nil
 	case <-ctx.Done():
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		b.callers--
 		if b.cancel == nil {
-			b.gone[i] = true
+			b.contexts[i] = nil
 		} else if b.callers == 0 {
 			b.cancel()
 		}
-		return 0, ctx.Err()
+		return none, ctx.Err()
 	}
 }
 
+func (q *Batcher[Item, Reply]) alone(ctx context.Context, item *Item) (none Reply, _ error) {
+	replies, err := q.Send(ctx, []Item{*item})
+	if err != nil {
+		return none, err
+	}
+	return replies[0], nil
+}
+
 // takeTurn starts a call's turn, and returns the function that ends it.
-func (q *Queue) takeTurn() func() {
-	stalled := time.AfterFunc(stall, q.next)
+func (q *Batcher[Item, Reply]) takeTurn() func() {
+	stalled := time.AfterFunc(stall, q.endTurn)
 	return func() {
 		if stalled.Stop() {
-			q.next()
+			q.endTurn()
 		}
 	}
 }
 
-func (q *Queue) next() {
+func (q *Batcher[Item, Reply]) endTurn() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.calls--
 	q.dispatch()
 }
 
-// dispatch sends the batch that has waited longest, if no call is on its way. One that has grown as large as
+// dispatch sends the batch that has waited longest, if no call is in flight. One that has grown as large as
 // that call goes beside it, so that the database works while callers do. A batch's callers own its goroutine.
-func (q *Queue) dispatch() {
-	for len(q.waiting) > 0 && (q.calls == 0 || q.calls == 1 && len(q.waiting[0].tasks) >= max(q.latest, worthACall)) {
+func (q *Batcher[Item, Reply]) dispatch() {
+	for len(q.waiting) > 0 && (q.calls == 0 || q.calls == 1 && len(q.waiting[0].items) >= max(q.lastSize, worthACall)) {
 		b := q.waiting[0]
 		q.waiting[0], q.waiting = nil, q.waiting[1:]
-		if b.callers > 0 {
-			var ctx context.Context
-			ctx, b.cancel = context.WithCancel(context.Background())
-			q.calls, q.latest = q.calls+1, len(b.tasks)
-			go q.send(ctx, b)
+		for _, caller := range b.contexts {
+			if caller != nil {
+				var ctx context.Context
+				ctx, b.cancel = context.WithCancel(context.WithoutCancel(caller))
+				q.calls, q.lastSize = q.calls+1, len(b.items)
+				go q.send(ctx, b)
+				break
+			}
 		}
 	}
 }
 
-func (q *Queue) send(ctx context.Context, b *batch) {
+func (q *Batcher[Item, Reply]) send(ctx context.Context, b *batch[Item, Reply]) {
 	defer q.takeTurn()()
 	defer b.cancel()
 	defer close(b.done)
 
-	tasks := b.tasks[:0]
-	for i := range b.tasks {
-		if !b.gone[i] {
-			tasks = append(tasks, b.tasks[i])
+	items := b.items[:0]
+	for i, caller := range b.contexts {
+		if caller != nil {
+			items = append(items, b.items[i])
 		}
 	}
-	admissions, err := q.Store.Enqueue(ctx, store.EnqueueRequest{Tasks: tasks, Independent: true})
-	if b.err = err; err != nil {
+	replies, err := q.Send(ctx, items)
+	if b.replies, b.err = replies, err; err != nil || len(items) == len(b.items) {
 		return
 	}
-	b.admissions = make([]store.Admission, len(b.gone))
-	for i, gone := range b.gone {
-		if !gone {
-			b.admissions[i], admissions = admissions[0], admissions[1:]
+	b.replies = make([]Reply, len(b.items))
+	for i, caller := range b.contexts {
+		if caller != nil {
+			b.replies[i], replies = replies[0], replies[1:]
 		}
 	}
 }

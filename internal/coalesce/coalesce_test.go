@@ -20,7 +20,7 @@ const roundTrip = 10 * time.Millisecond
 // rig is a Store that treats a task as its ID says, and a Queue in front of it.
 type rig struct {
 	store.Store
-	queue coalesce.Queue
+	queue *coalesce.Queue
 	began time.Time
 
 	mu        sync.Mutex
@@ -31,7 +31,7 @@ func run(t *testing.T, test func(*testing.T, *rig)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{began: time.Now()}
-		r.queue.Store = r
+		r.queue = coalesce.NewQueue(r)
 		test(t, r)
 	})
 }

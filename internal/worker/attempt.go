@@ -2,10 +2,10 @@ package worker
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sexton/sexton/internal/steady"
@@ -17,10 +17,15 @@ type Attempt struct {
 	Task *store.Task
 	Hold store.Hold
 
-	w       *Worker
-	handler *Handler
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
+	w          *Worker
+	handler    *Handler
+	ctx        context.Context
+	cancel     context.CancelCauseFunc
+	handlerCtx attemptContext
+
+	localOnce  sync.Once
+	local      any
+	progressed atomic.Bool
 
 	mu         sync.Mutex
 	result     []byte
@@ -28,6 +33,8 @@ type Attempt struct {
 	completed  bool  // Complete has committed
 	unfinished error // why the Store failed the last Complete
 	refused    error // why the host's function failed it
+	halted     error
+	haltTimer  *time.Timer
 	revoked    bool
 	ended      bool
 	overdue    *time.Timer // abandons a handler that ignores its context
@@ -35,6 +42,7 @@ type Attempt struct {
 	// The worker's lock guards these.
 	outcome store.Outcome
 	resent  bool
+	logged  bool // its end was logged when it came
 }
 
 type workerKey struct{}
@@ -59,18 +67,14 @@ var errTimeout = fmt.Errorf("sexton: the handler ran past its Timeout: %w", cont
 func (w *Worker) grace() time.Duration { return w.cfg.Lease / 4 }
 
 func (a *Attempt) run() {
-	ctx, cancel := a.ctx, context.CancelFunc(func() {})
+	a.handlerCtx = attemptContext{a.ctx, a}
+	cancel := context.CancelFunc(func() {})
 	if timeout := a.handler.Timeout; timeout > 0 {
-		ctx, cancel = context.WithTimeoutCause(ctx, timeout, errTimeout)
-		a.abandonAfter(timeout+a.w.grace(), store.ReasonTimeout, fmt.Sprintf("timed out after %v, and the handler did not return", timeout))
+		a.handlerCtx.Context, cancel = context.WithTimeoutCause(a.ctx, timeout, errTimeout)
+		a.abandonAfter(timeout + a.w.grace())
 	}
-	outcome := store.Outcome{Reason: store.ReasonPanic}
-	steady.Guard(func() error { return a.handler.Run(ctx, a) }, func(err error) {
-		// Judging calls the host's code too: its error's methods, and its Backoff.
-		steady.Guard(func() error { a.judge(&outcome, err, context.Cause(ctx)); return nil }, func(fault error) {
-			if fault != nil {
-				a.misjudged(&outcome, err, fault)
-			}
+	steady.Guard(func() error { return a.handler.Run(&a.handlerCtx, a) }, func(err error) {
+		a.judgeSafely(err, context.Cause(&a.handlerCtx), func(outcome store.Outcome) {
 			cancel()
 			a.end(outcome)
 		})
@@ -85,30 +89,30 @@ func (a *Attempt) revoke() {
 	a.mu.Unlock()
 	if news {
 		a.cancel(store.ErrLeaseLost)
-		a.abandonAfter(a.w.grace(), store.ReasonInterrupted, "")
+		a.abandonAfter(a.w.grace())
 	}
 }
 
-func (a *Attempt) abandonAfter(d time.Duration, reason store.Reason, message string) {
+func (a *Attempt) abandonAfter(d time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.overdue != nil {
 		a.overdue.Stop()
 	}
 	if !a.ended {
-		a.overdue = time.AfterFunc(d, func() { a.abandon(reason, message) })
+		a.overdue = time.AfterFunc(d, a.abandon)
 	}
 }
 
+var errAbandoned = errors.New("the handler did not return")
+
 // abandon ends an attempt without waiting for its handler, whose result will be dropped.
-func (a *Attempt) abandon(reason store.Reason, message string) {
-	outcome := store.Outcome{Reason: reason, Error: message}
-	steady.Guard(func() error {
-		if reason == store.ReasonTimeout {
-			outcome.Delay = a.backoff(errTimeout)
-		}
-		return nil
-	}, func(error) {
+func (a *Attempt) abandon() {
+	cause := context.Cause(a.ctx)
+	if cause == nil { // only a Timeout abandons an attempt without canceling it
+		cause = errTimeout
+	}
+	a.judgeSafely(errAbandoned, cause, func(outcome store.Outcome) {
 		if a.end(outcome) {
 			a.w.cfg.Logger.Error("sexton: a handler ignored its canceled context; its slot was freed and its goroutine is leaked", a.attrs()...)
 		}
@@ -126,6 +130,9 @@ func (a *Attempt) end(outcome store.Outcome) bool {
 	if a.overdue != nil {
 		a.overdue.Stop()
 	}
+	if a.haltTimer != nil {
+		a.haltTimer.Stop()
+	}
 	completed, revoked := a.completed, a.revoked
 	outcome.Hold, outcome.Result = a.Hold, a.result
 	a.mu.Unlock()
@@ -138,7 +145,12 @@ func (a *Attempt) end(outcome store.Outcome) bool {
 	w.mu.Lock()
 	delete(w.running, a)
 	w.occupy(a, +1)
-	if !completed && !revoked {
+	if revoked {
+		outcome = store.Outcome{Hold: a.Hold, Reason: store.ReasonInterrupted}
+	}
+	// The undos of a canceled workflow wait until the Store hears that its handler has ended.
+	if !completed && (!revoked || w.cfg.Store.Features().Has(store.FeatureWorkflows)) {
+		a.logged = revoked
 		a.outcome = outcome
 		w.finished = append(w.finished, a)
 	}
@@ -162,66 +174,15 @@ func (a *Attempt) SetResult(result []byte) error {
 	return nil
 }
 
-// Report stores progress or a checkpoint.
-func (a *Attempt) Report(ctx context.Context, req store.ReportRequest) error {
-	req.Hold = a.Hold
-	return a.w.cfg.Store.Report(ctx, req)
-}
-
-// Complete commits the host's writes together with the attempt's success.
-func (a *Attempt) Complete(ctx context.Context, db *sql.DB, write func(tx any) error) error {
-	a.mu.Lock()
-	completed, gone := a.completed, a.revoked || a.ended
-	a.mu.Unlock()
-	switch {
-	case completed:
-		return fmt.Errorf("%w: this attempt has already completed", store.ErrLeaseLost)
-	case gone:
-		return store.ErrLeaseLost
-	}
-
-	var refused error
-	err := a.transact(ctx, db, func(tx any) ([]byte, error) {
-		if refused = write(tx); refused != nil {
-			return nil, refused
-		}
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.committing = true
-		return a.result, nil
-	})
-
+// checkHold returns ErrLeaseLost if the attempt already knows that it no longer holds its task.
+func (a *Attempt) checkHold() error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	// ErrLeaseLost promises that nothing changed, which is known only if the commit was never sent.
-	if err != nil && !a.committing && errors.Is(context.Cause(a.ctx), store.ErrLeaseLost) {
-		err = fmt.Errorf("%w: %w", store.ErrLeaseLost, err)
+	switch {
+	case a.completed:
+		return fmt.Errorf("%w: this attempt has already completed", store.ErrLeaseLost)
+	case a.revoked || a.ended:
+		return store.ErrLeaseLost
 	}
-	a.completed = a.completed || err == nil
-	a.committing, a.unfinished, a.refused = a.completed, nil, refused
-	if refused == nil && !errors.Is(err, errors.ErrUnsupported) {
-		a.unfinished = err
-	}
-	return err
-}
-
-// transact keeps trying to begin for a little over a lease, so that an outage costs the task
-// nothing: either it ends in that time, or the lease lapses and the attempt is interrupted.
-func (a *Attempt) transact(ctx context.Context, db *sql.DB, write func(tx any) ([]byte, error)) error {
-	begun, patience := false, min(a.w.cfg.Lease+a.w.grace(), 2*time.Minute)
-	req := store.CompleteRequest{Worker: a.Task.Worker, Hold: a.Hold, DB: db, Write: func(tx any) ([]byte, error) {
-		begun = true
-		return write(tx)
-	}}
-	for tries, since := 1, time.Now(); ; tries++ {
-		err := a.w.cfg.Store.Complete(ctx, req)
-		lasting := errors.Is(err, errors.ErrUnsupported) || errors.Is(err, store.ErrSchema) || errors.Is(err, store.ErrLeaseLost)
-		if err == nil || begun || lasting || time.Since(since) > patience ||
-			!steady.Sleep(ctx, steady.Backoff(tries, 20*time.Millisecond, a.w.retryPause())) || a.ctx.Err() != nil {
-			if err != nil && !begun && !lasting {
-				return fmt.Errorf("sexton: Complete could not get a connection from the pool and begin: %w", err)
-			}
-			return err
-		}
-	}
+	return nil
 }

@@ -26,13 +26,35 @@ type SnoozeError struct {
 
 func (e *SnoozeError) Error() string { return fmt.Sprintf("snoozed for %v", e.For) }
 
+// ErrWaiting ends the attempt of a workflow that has to wait for a step.
+var ErrWaiting = errors.New("sexton: the task waits for a step, and will run again")
+
 // DefaultBackoff waits about a second after the first failure, and twice as long after each further one, up to an hour.
 func DefaultBackoff(attempt int, _ error) time.Duration {
 	return steady.Backoff(attempt, time.Second, time.Hour)
 }
 
+// judgeSafely passes the outcome to done, however the host's code behaves: judging calls the error's methods and the Backoff.
+func (a *Attempt) judgeSafely(err, cause error, done func(store.Outcome)) {
+	outcome := store.Outcome{Reason: store.ReasonPanic}
+	steady.Guard(func() error { a.judge(&outcome, err, cause); return nil }, func(fault error) {
+		if fault != nil {
+			a.misjudged(&outcome, err, fault)
+		}
+		done(outcome)
+	})
+}
+
 // judge turns what a handler returned, and the cause with which its context had ended, into an outcome.
 func (a *Attempt) judge(o *store.Outcome, err, cause error) {
+	if halted := a.Halted(); halted != nil {
+		if _, isPanic := errors.AsType[*steady.PanicError](err); !isPanic {
+			err = halted
+		}
+		if errors.Is(cause, errHalted) {
+			cause = nil
+		}
+	}
 	if err == nil {
 		a.mu.Lock()
 		unfinished, refused := a.unfinished, a.refused
@@ -48,6 +70,10 @@ func (a *Attempt) judge(o *store.Outcome, err, cause error) {
 		err = fmt.Errorf("the handler returned nil, but its Complete had failed: %w", unfinished)
 	}
 
+	if errors.Is(err, ErrWaiting) {
+		o.Reason = store.ReasonWaiting
+		return
+	}
 	if snooze, ok := errors.AsType[*SnoozeError](err); ok {
 		o.Reason, o.Delay = store.ReasonSnoozed, limit.Delay(snooze.For)
 		if snooze.Kind {
@@ -65,7 +91,11 @@ func (a *Attempt) judge(o *store.Outcome, err, cause error) {
 		o.Reason = store.ReasonPermanent
 		return
 	case errors.Is(cause, errTimeout):
-		o.Reason, o.Error = store.ReasonTimeout, limit.Clean(fmt.Sprintf("timed out after %v: %s", a.handler.Timeout, o.Error), limit.Error)
+		format := "timed out after %v: %s"
+		if errors.Is(err, errAbandoned) {
+			format, err = "timed out after %v, and %s", errTimeout
+		}
+		o.Reason, o.Error = store.ReasonTimeout, limit.Clean(fmt.Sprintf(format, a.handler.Timeout, o.Error), limit.Error)
 	case cause != nil:
 		o.Reason, o.Error = store.ReasonInterrupted, ""
 		return
@@ -76,7 +106,15 @@ func (a *Attempt) judge(o *store.Outcome, err, cause error) {
 }
 
 func (a *Attempt) backoff(err error) time.Duration {
-	return limit.Delay(a.handler.Backoff(a.Task.Failures+1, err))
+	return limit.Delay(a.handler.Backoff(a.failures(), err))
+}
+
+// failures counts the task's failed attempts, this one included.
+func (a *Attempt) failures() int {
+	if a.progressed.Load() {
+		return 1
+	}
+	return a.Task.Failures + 1
 }
 
 // misjudged finishes an outcome whose judging panicked.
@@ -84,7 +122,7 @@ func (a *Attempt) misjudged(o *store.Outcome, err, fault error) {
 	if o.Error == "" {
 		o.Error = limit.Clean(fmt.Sprint(err), limit.Error) // fmt survives a panic in Error
 	}
-	o.Delay = DefaultBackoff(a.Task.Failures+1, nil)
+	o.Delay = DefaultBackoff(a.failures(), nil)
 	a.w.cfg.Logger.Error("sexton: Backoff or a method of the handler's error panicked, so the default backoff applies", append(a.attrs(), "error", fault)...)
 }
 
@@ -116,6 +154,8 @@ func (w *Worker) logOutcomes(attempts []*Attempt, states []store.State) {
 	for i, a := range attempts {
 		o, level, message := &a.outcome, slog.LevelDebug, ""
 		switch {
+		case a.logged:
+			continue
 		case states[i] == "" && a.resent:
 			level, message = slog.LevelInfo, "sexton: an outcome was sent twice, or came too late"
 		case states[i] == "":
@@ -124,7 +164,7 @@ func (w *Worker) logOutcomes(attempts []*Attempt, states []store.State) {
 			level = slog.LevelError
 		case o.Reason == store.ReasonInterrupted:
 			level = slog.LevelInfo
-		case o.Reason != store.ReasonSucceeded && o.Reason != store.ReasonSnoozed:
+		case o.Reason != store.ReasonSucceeded && o.Reason != store.ReasonSnoozed && o.Reason != store.ReasonWaiting:
 			level, message = slog.LevelWarn, "sexton: attempt failed, and the task will run again"
 		case !debug:
 			continue
@@ -133,7 +173,7 @@ func (w *Worker) logOutcomes(attempts []*Attempt, states []store.State) {
 			message = "sexton: task " + string(states[i])
 		}
 		attrs := append(a.attrs(), "reason", o.Reason)
-		if states[i] == store.Pending {
+		if states[i] == store.Pending && o.Reason != store.ReasonWaiting {
 			attrs = append(attrs, "wait", o.Delay)
 		}
 		if o.Error != "" {

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sexton/sexton/internal/coalesce"
 	"github.com/sexton/sexton/internal/steady"
 	"github.com/sexton/sexton/store"
 )
@@ -27,6 +28,8 @@ type Config struct {
 	Lease     time.Duration
 	Poll      time.Duration
 	Logger    *slog.Logger
+	// Host is the Scheduler or the Reaper that the worker belongs to.
+	Host any
 }
 
 // Handler runs the tasks of one kind.
@@ -43,6 +46,7 @@ type Worker struct {
 	handlers map[string]*Handler
 	terms    []store.Handler
 	opened   io.Closer
+	records  coalesce.Batcher[store.Record, store.Recorded]
 
 	base      context.Context // of every handler; it never ends
 	ctx       context.Context // of the loops
@@ -93,6 +97,9 @@ func Start(ctx context.Context, cfg Config) (*Worker, error) {
 		running: map[*Attempt]struct{}{}, trips: map[*trip]struct{}{}, token: rand.Int64N(1 << 62), poll: true,
 	}
 	w.base = context.WithValue(context.WithoutCancel(ctx), workerKey{}, w)
+	w.records.Send = func(ctx context.Context, records []store.Record) ([]store.Recorded, error) {
+		return cfg.Store.Record(ctx, store.RecordRequest{Records: records})
+	}
 	for i := range cfg.Handlers {
 		h := &cfg.Handlers[i]
 		w.handlers[h.Terms.Kind] = h
@@ -202,7 +209,8 @@ func (w *Worker) Stop(ctx context.Context) (interrupted int, err error) {
 	}
 	if !w.await(w.base, handlerGrace, handlersEnded) {
 		for _, a := range w.interrupt() {
-			a.abandon(store.ReasonInterrupted, "")
+			a.cancel(ErrInterrupted)
+			a.abandon()
 		}
 	}
 	last, cancel := context.WithTimeout(w.base, storeGrace)
