@@ -32,15 +32,14 @@ func (t *task) rank() laneRank {
 	}
 }
 
-// line puts a pending task in its lane.
-func (s *Store) line(t *task) {
+// putInLane puts a pending task in its lane, at the time from which it counts as due.
+func (s *Store) putInLane(t *task) {
 	rank := t.rank()
 	lane := t.class.lanes[rank]
 	if lane == nil {
 		lane = &taskQueue{}
 		t.class.lanes[rank] = lane
 	}
-	t.due = max(t.runAt, s.now)
 	lane.push(t, t.due, s.now)
 	s.wake = true
 }
@@ -109,7 +108,7 @@ func (s *Store) claim(w *workerState, req *store.ExchangeRequest) ([]store.Task,
 			l.class.kind.bucket.take(l.handler)
 			t.worker, t.token = w, req.Token
 			t.limited, t.onFailed = l.handler.GlobalLimit > 0, l.handler.OnFailed
-			s.move(t, store.ReasonClaimed, 0, eventNote{})
+			s.move(t, change{reason: store.ReasonClaimed})
 			claimed = append(claimed, t)
 		}
 	}
@@ -214,7 +213,7 @@ func (s *Store) passKey(t *task, limit int) bool {
 			k.debounced.push(older, 0, s.now)
 			break
 		}
-		s.move(older, store.ReasonSuperseded, 0, eventNote{})
+		s.move(older, change{reason: store.ReasonSuperseded})
 	}
 	if t.state != store.Pending {
 		return false
@@ -271,7 +270,8 @@ func (s *Store) moveInKey(t *task, from store.State) {
 		if first := aside.first().task; first == nil {
 			delete(k.aside, lane)
 		} else if !k.blocks(first) {
-			s.line(aside.pop())
+			first.due = s.now
+			s.putInLane(aside.pop())
 		}
 	}
 }

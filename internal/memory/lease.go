@@ -91,7 +91,7 @@ func (s *Store) pruneRecords(limit int) (more bool) {
 	return cmp.Or(
 		pruneMap(s.cursors, limit, func(c cursorState) bool { return c.expires <= s.now }),
 		pruneMap(s.leases, limit, func(l store.Lease) bool { return !s.current(l) }),
-		pruneMap(s.pauses, limit, s.over),
+		pruneMap(s.pauses, limit, s.pauseEnded),
 		pruneFront(&s.alerts, limit, func(a store.Alert) bool { return a.At.Before(alertsFrom) }),
 		pruneFront(&s.operations, limit, func(o store.Operation) bool { return o.At.Before(s.now.add(-keepOperations).time()) }),
 		pruneFront(&s.series, limit, func(p store.Point) bool { return p.At.Before(seriesFrom) }),

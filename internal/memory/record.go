@@ -45,5 +45,14 @@ func (s *Store) record(r *store.Record) store.Recorded {
 	if r.Checkpoint != nil {
 		t.reported().checkpoint = slices.Clone(r.Checkpoint)
 	}
-	return store.Recorded{Held: true}
+	if len(r.Redo) > 0 {
+		t.workflow().redo = append(t.workflow().redo, r.Redo...)
+	}
+	recorded := store.Recorded{Held: true}
+	if r.Step != nil {
+		if st := s.writeStep(t, r.Step); r.Step.Type != store.StepWork {
+			recorded.Step = st.export()
+		}
+	}
+	return recorded
 }

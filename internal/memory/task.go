@@ -13,6 +13,9 @@ import (
 // and adding store.Forever to it does not overflow.
 type instant int64
 
+// never is the time of what does not happen by the clock.
+const never instant = 1 << 62
+
 func (t instant) add(d time.Duration) instant { return t + instant(d.Microseconds()) }
 func (t instant) time() time.Time             { return time.UnixMicro(int64(t)) }
 
@@ -32,10 +35,13 @@ type task struct {
 	history []event
 	report  *taskReport  // nil for most tasks
 	worker  *workerState // while it runs
+	flow    *workflow    // nil unless it has steps or signals
+	origin  *origin      // nil unless it is a child or an undo
 
 	seq               int64
-	token             int64 // of the latest claim
-	runAt             instant
+	token             int64   // of the latest claim
+	earliest          instant // the RunAt that it was enqueued with
+	runAt             instant // never, while it waits with no time limit
 	due               instant // when it last took its place in a lane
 	retention, keepID time.Duration
 
@@ -48,6 +54,7 @@ type task struct {
 	unknown  bool // store.Task.OutcomeUnknown
 	limited  bool // the latest claim had a GlobalLimit
 	onFailed bool // the latest claim asked for a follow-up
+	undone   bool // its undoing has begun, or that of a task that spawned it, at any height
 	marker   bool
 }
 
@@ -87,6 +94,7 @@ func newTask(n *store.NewTask, class *kindQueue, now instant) *task {
 	if !n.RunAt.IsZero() {
 		t.runAt = instant(n.RunAt.UnixMicro())
 	}
+	t.earliest = t.runAt
 	if len(n.Meta) > 0 {
 		t.meta = maps.Clone(n.Meta)
 	}
@@ -96,6 +104,9 @@ func newTask(n *store.NewTask, class *kindQueue, now instant) *task {
 func (t *task) live() bool { return t.state == store.Pending || t.state == store.Running }
 
 func (t *task) last() *event { return &t.history[len(t.history)-1] }
+
+// hold is that of the task's latest attempt.
+func (t *task) hold() store.Hold { return store.Hold{Seq: t.seq, Token: t.token} }
 
 func (t *task) waiting() bool {
 	return t.state == store.Pending && t.last().change.Reason == store.ReasonWaiting
@@ -158,7 +169,9 @@ func (t *task) export(brief bool) store.Task {
 		OutcomeUnknown: t.unknown,
 		LastError:      t.lastError(),
 		CreatedAt:      t.history[0].at.time(),
-		RunAt:          t.runAt.time(),
+	}
+	if t.runAt != never {
+		out.RunAt = t.runAt.time()
 	}
 	if t.state == store.Running {
 		out.StartedAt, out.Worker = t.last().at.time(), t.worker.terms.ID

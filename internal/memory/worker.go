@@ -70,17 +70,18 @@ func (s *Store) Void(ctx context.Context, req store.VoidRequest) error {
 		return nil
 	}
 	w.void = max(w.void, req.Token)
-	reason, strays := store.ReasonUnseen, func(t *task) bool { return t.token == req.Token }
+	reason, voided := store.ReasonUnseen, func(h store.Hold) bool { return h.Token == req.Token }
 	if req.Audit {
-		known := map[*task]bool{}
+		known := map[store.Hold]bool{}
 		for _, h := range req.Known {
-			known[s.held(h)] = true
+			known[h] = true
 		}
-		reason, strays = store.ReasonInterrupted, func(t *task) bool { return t.token <= req.Token && !known[t] }
+		reason, voided = store.ReasonInterrupted, func(h store.Hold) bool { return h.Token <= req.Token && !known[h] }
 	}
-	for _, t := range s.runningWhere(func(t *task) bool { return t.worker == w && strays(t) }) {
-		s.move(t, reason, 0, eventNote{})
+	for _, t := range s.runningWhere(func(t *task) bool { return t.worker == w && voided(t.hold()) }) {
+		s.move(t, change{reason: reason})
 	}
+	s.stoppedWhere(w, voided)
 	return nil
 }
 
@@ -91,12 +92,55 @@ func (s *Store) Leave(ctx context.Context, req store.LeaveRequest) error {
 	}
 	defer s.unlock()
 
-	if w := s.workers[req.Worker]; w != nil && w.running > 0 {
+	switch w := s.workers[req.Worker]; {
+	case w == nil:
+	case w.running > 0:
 		w.ended, w.seen = true, min(w.seen, s.now.add(-w.terms.Lease))
-	} else {
-		delete(s.workers, req.Worker)
+	default:
+		s.removeWorker(w)
 	}
 	return nil
+}
+
+// Recover implements [store.Store].
+func (s *Store) Recover(ctx context.Context, req store.RecoverRequest) ([]store.Recovered, error) {
+	if err := s.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer s.unlock()
+
+	lost := false
+	for _, w := range s.workers {
+		switch {
+		case !w.lapsed(s.now):
+		case w.ended, w.doubted != 0 && w.doubted.add(w.terms.Lease/4) <= s.now:
+			w.ended, lost = true, true
+		case w.doubted == 0:
+			w.doubted = s.now
+		}
+	}
+	if !lost {
+		return nil, nil
+	}
+
+	var recovered []store.Recovered
+	for _, t := range firstN(s.runningWhere(func(t *task) bool { return t.worker.ended }), req.Limit) {
+		r := store.Recovered{ID: t.id, Kind: t.class.kind.name, Attempt: t.attempt, Worker: t.worker.terms.ID}
+		s.move(t, change{reason: store.ReasonWorkerLost, note: eventNote{err: store.WorkerLostError}})
+		r.State = t.state
+		recovered = append(recovered, r)
+	}
+	for _, w := range s.workers {
+		if w.ended && w.running == 0 {
+			s.removeWorker(w)
+		}
+	}
+	return recovered, nil
+}
+
+func (s *Store) removeWorker(w *workerState) {
+	delete(s.workers, w.terms.ID)
+	s.stoppedWhere(w, func(store.Hold) bool { return true })
 }
 
 // runningWhere returns the running tasks that match, by Seq.
@@ -109,46 +153,6 @@ func (s *Store) runningWhere(match func(*task) bool) []*task {
 	}
 	slices.SortFunc(tasks, func(a, b *task) int { return cmp.Compare(a.seq, b.seq) })
 	return tasks
-}
-
-type pauseKey struct {
-	scope store.Scope
-	name  string
-}
-
-func (s *Store) paused(scope store.Scope, name string) bool {
-	_, ok := s.pauses[pauseKey{scope, name}]
-	return ok
-}
-
-func (s *Store) over(p store.Pause) bool {
-	return p.Scope == store.ScopeSnooze && !p.Until.After(s.now.time())
-}
-
-// Pause implements [store.Store].
-func (s *Store) Pause(ctx context.Context, req store.PauseRequest) error {
-	if err := s.lock(ctx); err != nil {
-		return err
-	}
-	defer s.unlock()
-
-	key := pauseKey{req.Scope, req.Name}
-	if req.Resume {
-		delete(s.pauses, key)
-		if req.Scope == store.ScopeKind {
-			delete(s.pauses, pauseKey{store.ScopeSnooze, req.Name})
-		}
-		s.wake = true
-		return nil
-	}
-	p := store.Pause{Scope: req.Scope, Name: req.Name, Actor: req.Actor, Note: req.Note, At: s.now.time()}
-	if req.Scope == store.ScopeSnooze {
-		p.Until = s.now.add(req.For).time()
-	}
-	if !s.pauses[key].Until.After(p.Until) {
-		s.pauses[key] = p
-	}
-	return nil
 }
 
 // Fleet implements [store.Store].
@@ -174,7 +178,7 @@ func (s *Store) Fleet(ctx context.Context, req store.FleetRequest) (store.Fleet,
 		return cmp.Or(a.StartedAt.Compare(b.StartedAt), cmp.Compare(a.ID, b.ID))
 	})
 	for _, p := range s.pauses {
-		if !s.over(p) {
+		if !s.pauseEnded(p) {
 			fleet.Pauses = append(fleet.Pauses, p)
 		}
 	}

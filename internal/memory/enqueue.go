@@ -1,0 +1,66 @@
+package memory
+
+import (
+	"context"
+	"slices"
+
+	"github.com/sexton/sexton/store"
+)
+
+// Enqueue implements [store.Store].
+func (s *Store) Enqueue(ctx context.Context, req store.EnqueueRequest) ([]store.Admission, error) {
+	if err := s.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer s.unlock()
+	if req.Tx != nil {
+		return nil, unsupported("enqueue in a transaction")
+	}
+
+	// The IDs are taken first, so that the request's own repeats are found like any others.
+	admissions := make([]store.Admission, len(req.Tasks))
+	fresh := make([]*task, 0, len(req.Tasks))
+	for i := range req.Tasks {
+		n := &req.Tasks[i]
+		switch t := s.byID[n.ID]; {
+		case t == nil:
+			fresh = append(fresh, s.takeID(n))
+		case t.sameAs(n):
+			admissions[i] = store.Duplicate
+		default:
+			admissions[i] = store.Conflict
+		}
+	}
+	refused := !req.Independent && slices.Contains(admissions, store.Conflict)
+	for _, t := range fresh {
+		if refused {
+			delete(s.byID, t.id)
+		} else {
+			s.insert(t)
+		}
+	}
+	return admissions, nil
+}
+
+// add enqueues a task unless its ID is taken.
+func (s *Store) add(n *store.NewTask) bool {
+	if s.byID[n.ID] != nil {
+		return false
+	}
+	s.insert(s.takeID(n))
+	return true
+}
+
+func (s *Store) takeID(n *store.NewTask) *task {
+	t := newTask(n, s.class(n.Kind, n.Queue), s.now)
+	s.byID[t.id] = t
+	return t
+}
+
+// insert numbers a task whose ID has been taken, and makes it pending.
+func (s *Store) insert(t *task) {
+	s.seq++
+	t.seq = s.seq
+	s.bySeq = append(s.bySeq, t)
+	s.move(t, change{reason: store.ReasonEnqueued})
+}

@@ -1,0 +1,48 @@
+package memory
+
+import (
+	"context"
+	"slices"
+
+	"github.com/sexton/sexton/store"
+)
+
+// held returns the task that a hold is on, or nil if the hold is gone. It is the fence on all that an attempt does.
+func (s *Store) held(h store.Hold) *task {
+	if t := s.running[h.Seq]; t != nil && t.token == h.Token {
+		return t
+	}
+	return nil
+}
+
+// Exchange implements [store.Store].
+func (s *Store) Exchange(ctx context.Context, req store.ExchangeRequest) (store.ExchangeResult, error) {
+	if err := s.lock(ctx); err != nil {
+		return store.ExchangeResult{}, err
+	}
+	defer s.unlock()
+
+	res := store.ExchangeResult{States: make([]store.State, len(req.Outcomes)), Next: store.Forever}
+	for i := range req.Outcomes {
+		res.States[i] = s.settle(&req.Outcomes[i])
+	}
+	s.afterEnds()
+	if w := s.workers[req.Worker]; w != nil && !w.lapsed(s.now) && req.Token > w.void {
+		res.Tasks, res.Next = s.claim(w, &req)
+	}
+	return res, nil
+}
+
+// settle ends an attempt, and returns the state that this led to, or "" if the hold was gone.
+func (s *Store) settle(o *store.Outcome) store.State {
+	t := s.held(o.Hold)
+	if t == nil {
+		s.stopped(o.Hold)
+		return ""
+	}
+	if o.Reason == store.ReasonSucceeded && o.Result != nil {
+		t.reported().result = slices.Clone(o.Result)
+	}
+	s.move(t, change{reason: o.Reason, delay: o.Delay, keepPlace: o.KeepPlace, note: eventNote{err: o.Error, stack: o.Stack}})
+	return t.state
+}

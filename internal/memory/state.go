@@ -1,0 +1,154 @@
+package memory
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/sexton/sexton/store"
+)
+
+// change is why a task moves, and what goes on record with that.
+type change struct {
+	reason store.Reason
+	note   eventNote
+	// delay and keepPlace are as in store.Outcome. They count only if the task becomes pending.
+	delay     time.Duration
+	keepPlace bool
+}
+
+// move is the state machine. Every change of a task's state is made here, and put on record.
+func (s *Store) move(t *task, c change) {
+	from, to := t.state, store.Pending
+	if from == store.Running && t.madeProgress() {
+		t.failures, t.crashes = 0, 0
+	}
+	switch c.reason {
+	case store.ReasonEnqueued, store.ReasonSnoozed, store.ReasonUnseen, store.ReasonRescheduled, store.ReasonWaiting, store.ReasonWoken:
+	case store.ReasonClaimed:
+		to = store.Running
+		t.attempt++
+	case store.ReasonSucceeded:
+		to = store.Done
+	case store.ReasonError, store.ReasonPanic, store.ReasonTimeout, store.ReasonPermanent:
+		t.failures++
+		if t.failures >= t.maxAttempts || c.reason == store.ReasonPermanent {
+			to = store.Failed
+		}
+		t.unknown = t.unknown || c.reason == store.ReasonTimeout
+	case store.ReasonInterrupted:
+		t.unknown = true
+	case store.ReasonWorkerLost:
+		t.crashes++
+		if t.crashes >= t.maxCrashes {
+			to = store.Failed
+		}
+		t.unknown = true
+	case store.ReasonCanceled, store.ReasonSuperseded, store.ReasonParentEnded:
+		to = store.Canceled
+		t.unknown = t.unknown || from == store.Running
+		s.revoke = s.revoke || from == store.Running
+	case store.ReasonRetried:
+		t.failures, t.crashes = 0, 0
+		t.forgetRedoneSteps()
+	}
+
+	if from == store.Running {
+		s.plot(t, to, c.reason)
+	}
+	t.record(s.now, to, c.reason, c.note)
+	if to == store.Pending {
+		s.setRunAt(t, c)
+	}
+	s.leaveState(t)
+	s.enterState(t, to)
+	if t.key != "" {
+		s.moveInKey(t, from)
+	}
+	if to == store.Failed {
+		s.announceFailure(t, c.note.err)
+	}
+	if t.flow != nil || t.origin != nil {
+		s.moveInWorkflow(t, from)
+	}
+}
+
+// setRunAt decides when a task that is becoming pending may run, and so where it stands in its lane.
+func (s *Store) setRunAt(t *task, c change) {
+	switch {
+	case c.keepPlace && c.reason == store.ReasonSnoozed:
+		return
+	case c.reason == store.ReasonEnqueued:
+		t.runAt = t.earliest
+	case c.reason == store.ReasonRetried:
+		t.runAt = max(s.now, t.earliest)
+	case c.reason == store.ReasonWaiting:
+		t.runAt = t.endOfWait()
+	default:
+		t.runAt = s.now.add(c.delay)
+	}
+	t.due = max(t.runAt, s.now)
+}
+
+// leaveState takes a task out of the counts and maps of its state. Queues drop it by themselves: see entry.
+func (s *Store) leaveState(t *task) {
+	t.class.add(t.state, -1)
+	switch t.state {
+	case store.Running:
+		delete(s.running, t.seq)
+		t.worker.running--
+		t.worker = nil
+		if t.limited {
+			t.class.kind.limited--
+			s.wake = true
+		}
+	case store.Failed:
+		delete(s.failed, t.seq)
+	default:
+	}
+}
+
+// enterState puts a task wherever those in its new state are looked for.
+func (s *Store) enterState(t *task, to store.State) {
+	t.state = to
+	t.class.add(to, 1)
+	switch to {
+	case store.Pending:
+		if t.runAt != never {
+			s.putInLane(t)
+		}
+	case store.Running:
+		s.running[t.seq] = t
+		t.worker.running++
+		if t.limited {
+			t.class.kind.limited++
+		}
+	case store.Failed:
+		s.failed[t.seq] = t
+	case store.Done, store.Canceled:
+		s.offerToPrune(t)
+	}
+}
+
+// announceFailure adds the alert for a task that has just failed, and its follow-up if one was asked for.
+func (s *Store) announceFailure(t *task, cause string) {
+	s.alert(store.Alert{Type: store.AlertTaskFailed, Kind: t.class.kind.name, TaskID: t.id, Error: cause})
+	if !t.onFailed {
+		return
+	}
+	meta := make(map[string]string, len(t.meta)+2)
+	maps.Copy(meta, t.meta)
+	meta[store.MetaFailedID], meta[store.MetaFailedError] = t.id, cause
+	s.add(&store.NewTask{
+		ID:          fmt.Sprintf("sexton:failed:%d:%d", t.seq, t.attempt),
+		Kind:        t.class.kind.name + store.FailedSuffix,
+		Queue:       t.class.queue,
+		Tenant:      t.tenant,
+		Priority:    int(t.priority),
+		Payload:     []byte(t.payload),
+		Meta:        meta,
+		MaxAttempts: store.DefaultMaxAttempts,
+		MaxCrashes:  store.DefaultMaxCrashes,
+		Retention:   t.retention,
+	})
+}
