@@ -26,6 +26,7 @@ type Attempt struct {
 	localOnce  sync.Once
 	local      any
 	progressed atomic.Bool
+	atReturn   atomic.Pointer[func(context.Context, error)]
 
 	mu         sync.Mutex
 	result     []byte
@@ -73,7 +74,13 @@ func (a *Attempt) run() {
 		a.handlerCtx.Context, cancel = context.WithTimeoutCause(a.ctx, timeout, errTimeout)
 		a.abandonAfter(timeout + a.w.grace())
 	}
-	steady.Guard(func() error { return a.handler.Run(&a.handlerCtx, a) }, func(err error) {
+	steady.Guard(func() error {
+		err := a.handler.Run(&a.handlerCtx, a)
+		if atReturn := a.atReturn.Load(); atReturn != nil {
+			(*atReturn)(&a.handlerCtx, err)
+		}
+		return err
+	}, func(err error) {
 		a.judgeSafely(err, context.Cause(&a.handlerCtx), func(outcome store.Outcome) {
 			cancel()
 			a.end(outcome)

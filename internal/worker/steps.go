@@ -43,6 +43,13 @@ func (a *Attempt) Local(create func() any) any {
 	return a.local
 }
 
+// Batched reports whether the attempt is a call of a batch handler. Its Task is then the batch's first.
+func (a *Attempt) Batched() bool { return a.handler.Terms.BatchSize > 0 }
+
+// AtReturn sets a function that runs on the handler's goroutine once the handler and its middleware have returned,
+// but not after a panic. It gets the handler's context and error. It may block, and may call Record and Halt.
+func (a *Attempt) AtReturn(fn func(context.Context, error)) { a.atReturn.Store(&fn) }
+
 // Record stores a record under the attempt's hold, in a commit that it shares with other attempts' records.
 // The write of a step is repeated through an outage. The error is ErrLeaseLost if the hold is gone.
 func (a *Attempt) Record(ctx context.Context, record store.Record) (recorded store.Recorded, err error) {

@@ -98,6 +98,8 @@ func Start(ctx context.Context, cfg Config) (*Worker, error) {
 	}
 	w.base = context.WithValue(context.WithoutCancel(ctx), workerKey{}, w)
 	w.records.Send = func(ctx context.Context, records []store.Record) ([]store.Recorded, error) {
+		ctx, cancel := context.WithTimeout(ctx, max(cfg.Lease, 10*time.Second))
+		defer cancel()
 		return cfg.Store.Record(ctx, store.RecordRequest{Records: records})
 	}
 	for i := range cfg.Handlers {
