@@ -10,6 +10,8 @@ const (
 	AlertTaskFailed        AlertType = "task_failed"        // sets Kind and TaskID
 	AlertIncidentAbandoned AlertType = "incident_abandoned" // sets Watch, Key and TaskID
 	AlertScanFailing       AlertType = "scan_failing"       // sets Watch
+	// AlertTaskInterrupted sets Kind and TaskID. See LeaseLapsedError.
+	AlertTaskInterrupted AlertType = "task_interrupted"
 )
 
 // Alert is something that a person should hear of.

@@ -9,7 +9,8 @@ type Action string
 const (
 	// Cancel ends a pending or running task. A running attempt loses its hold at once.
 	Cancel Action = "cancel"
-	// Retry makes a failed or canceled task pending, to run now.
+	// Retry makes a failed or canceled task pending, to run now. With FeatureSafeguards it runs no sooner than
+	// its earliest start: the RunAt that its latest Reschedule gave it, or else the one that it was enqueued with.
 	Retry Action = "retry"
 	// Delete removes a task in a final state, as Prune would.
 	Delete Action = "delete"
@@ -27,6 +28,8 @@ type ChangeRequest struct {
 	State State
 	Actor string
 	Note  string
+	// SkipSuperseded makes Retry pass over a task whose last change was for ReasonSuperseded. It belongs to FeatureSafeguards.
+	SkipSuperseded bool
 
 	// The rest belongs to FeatureOperations.
 
@@ -87,7 +90,8 @@ type PauseRequest struct {
 
 // EraseRequest removes everything that holds the data of one Key, in any kind or watch, or of one Tenant: its tasks in any
 // state, their follow-ups, children and undos all the way down, their history, steps, signals, progress and checkpoints,
-// and their incidents and alerts. A running attempt loses its hold. Nothing is undone, and no follow-up or alert is added.
+// and their incidents and alerts. It finds a follow-up, a child, an undo or an alert also if the task that it came from
+// was pruned or deleted before. A running attempt loses its hold. Nothing is undone, and no follow-up or alert is added.
 //
 // Each ID stays taken as after Delete. A parent that stays sees an erased child that had not ended as canceled.
 // It belongs to FeatureOperations.

@@ -79,8 +79,8 @@ type Outcome struct {
 	Delay time.Duration
 	// Result is kept if the attempt succeeded.
 	Result []byte
-	// KeepPlace makes a snoozed task due when it was before, so that it keeps its place in its lane while its
-	// kind is snoozed. Delay is then not used. It belongs to FeatureSafeguards.
+	// KeepPlace makes a snoozed task due when it was before, so that it keeps its place in its lane while its kind
+	// is snoozed. That time becomes its RunAt, and Delay is not used. It belongs to FeatureSafeguards.
 	KeepPlace bool
 }
 
@@ -140,6 +140,13 @@ type RecoverRequest struct {
 
 // WorkerLostError is the error on record for an attempt that was lost with its worker.
 const WorkerLostError = "the worker crashed or lost its lease during this attempt"
+
+// LeaseLapsedError is the Error of an outcome with ReasonInterrupted whose worker gave up because it could not renew its lease.
+// Such an attempt costs nothing, so nothing else would end a task that meets this again and again.
+//
+// With FeatureSafeguards, the third outcome of a task that is interrupted and has an Error adds an
+// AlertTaskInterrupted with that Error, and so does every hundredth after it.
+const LeaseLapsedError = "the worker's lease lapsed during this attempt"
 
 // Recovered is a task that Recover took back.
 type Recovered struct {

@@ -23,7 +23,7 @@ import (
 // # Children
 //
 // A child is open while it is pending or running, and counts with the state in which it last ended, also once it is deleted.
-// Prune leaves a task while its Parent is pending or running.
+// Prune leaves a task while its Parent is pending or running. If that keeps it for over a minute, it may stay up to an hour longer.
 //
 // The call that makes a task failed or canceled also cancels its open children, and theirs, for ReasonParentEnded. A Retry of
 // the task retries those again, all the way down. The children of a task that ends done are left alone, and so are undos.
@@ -34,7 +34,8 @@ import (
 // fails or is canceled, its undoing begins. The undos are enqueued one by one, by falling Number, with the task as their Parent:
 // each when the one before first ends, in any way. The first is enqueued at once, unless the task was canceled while it ran. It then waits
 // until an Exchange brings any outcome for the hold that is gone, or the claim is voided, or the worker is removed.
-// Each of these may take one more Exchange, or one Recover.
+// Each of these may take one more Exchange, or one Recover. For a change that another process
+// or a host's transaction made, here and under Waiting, that is an Exchange with Poll.
 //
 // From the moment that undoing begins, Retry passes over the task and all that it spawned, all the way down, but not over
 // undos. Prune and Delete pass over the task until its last undo is enqueued. Removing a task removes its steps and signals.
@@ -51,7 +52,8 @@ type Step struct {
 	Error string
 	// Attempt is the task's attempt that last changed the step.
 	Attempt int
-	// Tries counts the writes of StepStarted, which only a step with an undo makes.
+	// Tries counts the writes of StepStarted, which only a step with an undo makes. One that repeats the
+	// step's last write in the same attempt, as after a lost reply, is not counted.
 	Tries int
 	// StartedAt is when the latest try began, or when the wait did. EndedAt is zero in StepStarted and StepWaiting.
 	StartedAt time.Time
@@ -145,7 +147,7 @@ type Record struct {
 }
 
 // RecordRequest applies records in order. One whose hold is gone changes nothing, and does not affect the others.
-// No two of them write the same step of a task. It belongs to FeatureSafeguards, and Step and Redo to FeatureWorkflows.
+// No two with the same hold write the same step. It belongs to FeatureSafeguards, and Step and Redo to FeatureWorkflows.
 type RecordRequest struct {
 	_       [0]func()
 	Records []Record
