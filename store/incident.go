@@ -13,14 +13,28 @@ const (
 	IncidentCompensated IncidentStatus = "compensated"
 	// IncidentResolved had a row that the host declared healthy. If that is found again, it is a new incident.
 	IncidentResolved IncidentStatus = "resolved"
-	// IncidentAbandoned was given up. It stays so until its row recovers or an operator reopens it.
+	// IncidentAbandoned was given up. It stays so until an operator reopens or clears it, or its row
+	// has recovered and is either found stuck afresh or has been fine for IncidentRetention.
 	IncidentAbandoned IncidentStatus = "abandoned"
 	// IncidentHalted had a task that failed or was canceled. It stays so until its row
 	// recovers, or an operator reopens it or retries the task.
 	IncidentHalted IncidentStatus = "halted"
 )
 
-// Incident is one spell in which a row of the host's is stuck. A watch has at most one for each key.
+// IncidentRetention is how long an incident stays on record once it is over. It belongs to FeatureIncidentHistory.
+const IncidentRetention = 30 * 24 * time.Hour
+
+// AlertIncidentRecurring says that a row is stuck again after RecurringAfter incidents in a row that each seemed to mend it.
+// It sets Watch, Key and TaskID, and belongs to FeatureIncidentHistory.
+const AlertIncidentRecurring AlertType = "incident_recurring"
+
+// RecurringAfter is the Repeats at which a new incident adds an AlertIncidentRecurring.
+const RecurringAfter = 3
+
+// Incident is one period in which a row of the host's is stuck. A watch has at most one current incident for each key.
+//
+// With FeatureIncidentHistory, an open incident is read as compensated or halted as soon as its task has ended.
+// One that is forgotten, cleared or replaced becomes a past incident, which Prune removes after IncidentRetention.
 type Incident struct {
 	_      struct{}
 	Watch  string
@@ -36,9 +50,62 @@ type Incident struct {
 	SeenAt   time.Time // when its row was last found stuck
 	// EndedAt is when a review first saw that its task had ended, or zero.
 	EndedAt time.Time
+
+	// The rest belongs to FeatureIncidentHistory.
+
+	// AbandonedAt and Cause say when and why it was given up. Cause has at most 1,000 characters.
+	AbandonedAt time.Time
+	Cause       string
+	// RecoveredAt is when a review found that the row of an abandoned incident is no longer stuck, or zero.
+	RecoveredAt time.Time
+	// Repeats counts the key's incidents just before this one that each made a call and ended compensated or resolved.
+	Repeats int
+	// Past says that it is no longer the key's current incident.
+	Past bool
+	// History is set only if the request asks for it. It holds the first event and the latest 199 others, oldest first.
+	History []IncidentEvent
 }
 
+// IncidentEventType is what happened to an incident.
+type IncidentEventType string
+
+// The types of event. An open incident whose task ends gets EventCompensated or EventHalted.
+const (
+	EventOpened       IncidentEventType = "opened"        // a scan or a check found the row
+	EventReopened     IncidentEventType = "reopened"      // in place of EventOpened; sets Actor and Note
+	EventFoundAgain   IncidentEventType = "found_again"   // it had been compensated, and goes on with a new task
+	EventPostponed    IncidentEventType = "postponed"     // Decide asked to look again later
+	EventDecideFailed IncidentEventType = "decide_failed" // sets Error
+	EventCalled       IncidentEventType = "called"        // the row was still stuck, and a call of Compensate was counted
+	EventCallFailed   IncidentEventType = "call_failed"   // sets Error
+	EventResolved     IncidentEventType = "resolved"      // Decide found the row healthy
+	EventAbandoned    IncidentEventType = "abandoned"     // sets Error
+	EventCompensated  IncidentEventType = "compensated"   // its task is done
+	EventHalted       IncidentEventType = "halted"        // sets Error if its task failed, or Actor and Note if that was canceled
+	EventRecovered    IncidentEventType = "recovered"     // the scans no longer find the row
+	EventCleared      IncidentEventType = "cleared"       // sets Actor and Note
+)
+
+// IncidentEvent is one entry in an incident's history.
+type IncidentEvent struct {
+	_    struct{}
+	At   time.Time
+	Type IncidentEventType
+	// TaskID and Calls are the incident's after the event.
+	TaskID string
+	Calls  int
+	// Count is 1, unless the same event happened several times in a row. At is then that of the last.
+	Count int
+	Error string // at most its first 1,000 characters
+	Actor string
+	Note  string
+}
+
+// IncidentKindPrefix and the name of a watch make the kind of its incidents' tasks.
+const IncidentKindPrefix = "sexton:watch:"
+
 // Finding is a stuck row, and the task that would deal with it. The task's ID is new.
+// Sexton gives the task the finding's Key, and the kind that IncidentKindPrefix describes.
 type Finding struct {
 	_    struct{}
 	Key  string
@@ -48,10 +115,11 @@ type Finding struct {
 // OpenIncidentsRequest deals with each finding by the incident that its key has:
 //   - none: a new incident opens;
 //   - resolved, with an EndedAt that is set and not after ReadAt: a new incident opens in its place;
+//   - abandoned, with a RecoveredAt that is set and not after ReadAt: likewise;
 //   - compensated, with such an EndedAt: it is open again, and keeps its Calls, Budget and OpenedAt;
 //   - any other: nothing but its SeenAt changes.
 //
-// In the first three cases the finding's task is enqueued, and becomes the incident's.
+// In all but the last case the finding's task is enqueued, and becomes the incident's.
 // In all of them SeenAt becomes now. No two findings have the same key.
 type OpenIncidentsRequest struct {
 	_        [0]func()
@@ -64,6 +132,17 @@ type OpenIncidentsRequest struct {
 	Reopen bool
 	// Fence, if its Name is set, must be the name and token of a lease that has not ended, or the error is ErrLeaseLost.
 	Fence Lease
+
+	// The rest belongs to FeatureIncidentHistory.
+
+	// IfTask, if set, makes Reopen pass over a key unless its incident has that task and the status IfStatus.
+	IfTask   string
+	IfStatus IncidentStatus
+	// Actor and Note go with Reopen.
+	Actor string
+	Note  string
+	// SeenWithin allows the Store to leave a SeenAt that is more recent than this, while the incident's task has not ended.
+	SeenWithin time.Duration
 }
 
 // IncidentStep is a move that an incident's task makes.
@@ -74,11 +153,17 @@ const (
 	// StepBegin starts an attempt: the incident is open, whatever it was.
 	StepBegin IncidentStep = "begin"
 	// StepCall adds one to Calls. It is ErrLeaseLost if Calls has reached Budget.
+	// With FeatureIncidentHistory it also does what StepBegin does.
 	StepCall IncidentStep = "call"
 	// StepResolve makes the incident resolved.
 	StepResolve IncidentStep = "resolve"
 	// StepAbandon makes the incident abandoned, and adds an AlertIncidentAbandoned.
 	StepAbandon IncidentStep = "abandon"
+
+	// These only add the event of the same name to the history. They belong to FeatureIncidentHistory.
+	StepPostponed    IncidentStep = "postponed"
+	StepDecideFailed IncidentStep = "decide_failed"
+	StepCallFailed   IncidentStep = "call_failed"
 )
 
 // StepIncidentRequest applies a step, and clears the incident's EndedAt, even if it is abandoned.
@@ -89,7 +174,7 @@ type StepIncidentRequest struct {
 	Key   string
 	Hold  Hold
 	Step  IncidentStep
-	Error string // for the alert
+	Error string // for the alert and the history
 }
 
 // ReviewIncidentsRequest first sets EndedAt to now for each incident of the watch that has none and
@@ -102,6 +187,9 @@ type ReviewIncidentsRequest struct {
 	_      [0]func()
 	Watch  string
 	Forget time.Time // zero forgets nothing
+	// KeepAbandoned sets the RecoveredAt of an abandoned incident in place of removing it. Prune removes
+	// it IncidentRetention later. It belongs to FeatureIncidentHistory.
+	KeepAbandoned bool
 }
 
 // Review is the reply to a ReviewIncidentsRequest.
@@ -120,6 +208,12 @@ type IncidentsRequest struct {
 	// After selects incidents with a greater key.
 	After string
 	Limit int
+
+	// The rest belongs to FeatureIncidentHistory, and needs a Key. With that feature, a Key
+	// without a Watch selects in all watches, which are then in the byte order of their names.
+
+	// History sets each incident's History, and adds the key's past incidents after its current one, newest first.
+	History bool
 }
 
 // IncidentCount is one watch's incidents in numbers.
@@ -131,6 +225,19 @@ type IncidentCount struct {
 	// Opened and Abandoned count all that ever were. Going on after compensated is no new incident.
 	Opened    int64
 	Abandoned int64
+	// Recurring counts all the alerts of the type AlertIncidentRecurring that there ever were.
+	Recurring int64
+}
+
+// ClearIncidentsRequest makes past incidents of the current ones that have these keys and, beside them, these
+// latest tasks. It passes over those whose task is pending or running. It belongs to FeatureIncidentHistory.
+type ClearIncidentsRequest struct {
+	_       [0]func()
+	Watch   string
+	Keys    []string
+	TaskIDs []string
+	Actor   string
+	Note    string
 }
 
 // ChangeIncidentRequest belongs to FeatureIncidentHistory.
