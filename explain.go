@@ -12,29 +12,6 @@ import (
 	"github.com/sexton/sexton/store"
 )
 
-// Cause is why a task is where it is. Later releases may add causes.
-type Cause string
-
-// The causes.
-const (
-	CauseScheduled   Cause = "scheduled"    // its time has not come
-	CauseRetrying    Cause = "retrying"     // it waits after an error
-	CausePaused      Cause = "paused"       // its kind or queue is paused, or its kind is snoozed
-	CauseNoWorker    Cause = "no_worker"    // no live worker handles its kind and queue
-	CauseKeyLimit    Cause = "key_limit"    // other tasks with its key come first
-	CauseGlobalLimit Cause = "global_limit" // as many of its kind are running as may
-	CauseWorkersFull Cause = "workers_full" // no worker that could run it has room
-	CauseSuspect     Cause = "suspect"      // it may be what crashed its workers, and waits its turn among such tasks
-	CauseRateLimit   Cause = "rate_limit"   // its kind starts only so often
-	CauseDue         Cause = "due"          // nothing holds it back
-	CauseRunning     Cause = "running"      // a live worker has it
-	CauseWorkerLost  Cause = "worker_lost"  // its worker is gone, and it will be recovered
-	CauseDone        Cause = "done"
-	CauseFailed      Cause = "failed"
-	CauseCanceled    Cause = "canceled"
-	CausePruned      Cause = "pruned" // it ended and was removed
-)
-
 // Explanation answers "why is this task stuck?".
 type Explanation struct {
 	_     struct{}
@@ -57,7 +34,7 @@ func (s *Scheduler) Explain(ctx context.Context, id string) (Explanation, error)
 }
 
 func (s *Scheduler) explain(ctx context.Context, id string) (e Explanation, err error) {
-	got, err := s.get(ctx, id)
+	got, err := s.get(ctx, store.GetRequest{ID: id})
 	if err != nil {
 		return e, err
 	}

@@ -6,6 +6,10 @@ import "time"
 type GetRequest struct {
 	_  [0]func()
 	ID string
+	// Brief leaves out Payload, Result and Checkpoint. A Store may ignore it.
+	Brief bool
+	// Tx is as in EnqueueRequest: the task is read as that transaction sees it. It belongs to FeatureOperations.
+	Tx any
 }
 
 // GetResult is a task, and what stands in its way.
@@ -18,6 +22,28 @@ type GetResult struct {
 	// KeyFirst is the ID of the running task of its kind and key with the lowest Seq.
 	// If none runs, it is that of the pending one with the lowest Seq, which may be the task itself.
 	KeyFirst string
+	// The rest is set for a pending task that has a tenant, and belongs to FeatureTenants.
+	// TenantRunning counts the running tasks of its kind and tenant.
+	TenantRunning int
+	// Undoing says that the task has ended, and that the undoing of it or of a task that spawned it has begun,
+	// so that Retry passes over it. It belongs to FeatureWorkflows.
+	Undoing bool
+}
+
+// StatesRequest asks where many tasks stand, as cheaply as can be. Its reply never comes
+// from a replica. It belongs to FeatureOperations.
+type StatesRequest struct {
+	_   [0]func()
+	IDs []string
+}
+
+// StatesResult is the reply to a StatesRequest.
+type StatesResult struct {
+	_ struct{}
+	// States holds the state of each task, in order, or "" where there is no such task.
+	States []State
+	// Ended, unless it is nil, is closed when any task next ends or is removed. It spares the caller from polling.
+	Ended <-chan struct{}
 }
 
 // HistoryRequest names a task.
@@ -42,6 +68,16 @@ type ListRequest struct {
 	// Brief leaves out Payload, Result and Checkpoint.
 	Brief bool
 	Fresh bool
+
+	// The rest belongs to FeatureOperations.
+
+	Tenant string
+	Parent string
+	// Loose makes Error match without regard to case, and takes any run of spaces, tabs and line breaks for one space.
+	Loose bool
+	// Retryable leaves out the tasks that a Retry of many would pass over for a reason other
+	// than their state: those that were superseded, and those for which undoing has begun.
+	Retryable bool
 }
 
 // StatsRequest asks for counts, which may come from a replica.
@@ -51,6 +87,15 @@ type StatsRequest struct {
 	Series time.Duration
 	// Failures asks for Stats.Failures.
 	Failures bool
+
+	// The rest belongs to FeatureOperations.
+
+	// AllFailures makes Stats.Failures hold all of its groups, and not only the largest.
+	AllFailures bool
+	// Backlogs asks for Stats.Backlogs.
+	Backlogs bool
+	// Tenants is the most rows in Stats.Tenants, up to 1,000.
+	Tenants int
 }
 
 // Stats is the Store's contents in numbers.
@@ -68,6 +113,10 @@ type Stats struct {
 	// Failures groups the 20,000 newest failed tasks. It holds the 100 largest groups,
 	// ordered by falling Count, and then by kind and error.
 	Failures []FailureGroup
+	// Backlogs has a row for each of Counts, in the same order.
+	Backlogs []Backlog
+	// Tenants holds the tenants with the most pending tasks, ordered by falling Pending and then by name.
+	Tenants []TenantCount
 }
 
 // Count is the tasks of one kind and queue that are now stored.
@@ -85,6 +134,35 @@ type Count struct {
 	Due int64
 	// Lag is how long the oldest of those has been due.
 	Lag time.Duration
+}
+
+// Backlog tells apart the pending tasks of one kind and queue that Count.Due leaves out.
+// To stay cheap, a Store may stop each count at 100,000, and look for Retrying among the 10,000 tasks of each lane that are due next.
+type Backlog struct {
+	_     struct{}
+	Kind  string
+	Queue string
+	// Held counts the tasks whose time has come, and that are set aside for their key or their tenant.
+	// HeldID is the one that was enqueued first, and HeldLag is how long ago its RunAt was.
+	Held    int64
+	HeldID  string
+	HeldLag time.Duration
+	// Waiting counts the tasks that are Waiting.
+	Waiting int64
+	// Retrying counts the tasks that have Failures, whose RunAt is still to come, and that are not Waiting.
+	// Errors is the sum of their Failures, and RetryingID is the one that was enqueued first.
+	Retrying   int64
+	Errors     int64
+	RetryingID string
+	// SucceededAt is when a task last became done, or zero if the Store knows of none.
+	SucceededAt time.Time
+}
+
+// TenantCount is one tenant's pending tasks, of all kinds. To stay cheap, a Store may count only the 100,000 newest pending tasks.
+type TenantCount struct {
+	_       struct{}
+	Tenant  string
+	Pending int64
 }
 
 // Total is how often one change of state has happened. Pruning does not lower it.
@@ -127,6 +205,8 @@ type FleetRequest struct {
 	Kind string
 	// Load asks for Worker.Load.
 	Load bool
+	// Lost asks for Fleet.Lost. It belongs to FeatureOperations.
+	Lost bool
 }
 
 // Fleet is who works, and what they may not claim.
@@ -137,4 +217,7 @@ type Fleet struct {
 	Workers []Worker
 	// Pauses holds those in force, ordered by scope and then name.
 	Pauses []Pause
+	// Lost holds the latest 100 workers that Recover ended, or that left with tasks running, of those that were last seen within
+	// a day. Each has the Load that it had at that moment. It is ordered by falling SeenAt and then by ID.
+	Lost []Worker
 }
