@@ -199,15 +199,9 @@ func (w *worker) complete(end func() error) error {
 }
 
 func transactionRules() []rule {
-	start := func(e *env) *worker {
-		e.add("a")
-		w := e.join("w")
-		w.claims("a")
-		return w
-	}
 	return []rule{
 		{"Complete commits the host's writes with the success", func(e *env) {
-			w := start(e)
+			w := e.start()
 			e.NoError(w.complete(func() error {
 				e.absent("child")
 				return nil
@@ -222,14 +216,14 @@ func transactionRules() []rule {
 			e.Equal(`"\u0000"`, string(e.get("child").Payload))
 		}},
 		{"Complete rolls back if Write fails or panics", func(e *env) {
-			w, boom := start(e), errors.New("boom")
+			w, boom := e.start(), errors.New("boom")
 			e.ErrorIs(w.complete(func() error { return boom }), boom)
 			e.PanicsWithValue(boom, func() { _ = w.complete(func() error { panic(boom) }) })
 			e.absent("child")
 			e.Equal(store.Pending, w.settle("a", store.ReasonError))
 		}},
 		{"Complete rolls back if the hold goes, even during Write", func(e *env) {
-			w := start(e)
+			w := e.start()
 			e.ErrorIs(w.complete(func() error {
 				e.change(store.Cancel, "a")
 				e.change(store.Retry, "a")
@@ -240,7 +234,7 @@ func transactionRules() []rule {
 			e.Equal("enqueued claimed canceled retried claimed", e.reasons("a"))
 		}},
 		{"an independent Enqueue does not wait for an open transaction", func(e *env) {
-			e.NoError(start(e).complete(func() error {
+			e.NoError(e.start().complete(func() error {
 				_, err := e.st.Enqueue(e.ctx, store.EnqueueRequest{Independent: true, Tasks: tasks("b child")})
 				e.ErrorIs(err, store.ErrBusy)
 				return nil
