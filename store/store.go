@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 )
 
 // The errors that a Store and its callers tell apart. Test for them with [errors.Is].
@@ -154,4 +155,8 @@ type OpenRequest struct {
 	Revoke func()
 	// Warn is told when hints stop arriving.
 	Warn func(error)
+	// Idle lets a process rest from its heartbeats, polls and upkeep. Only a Store that sees every change, and loses no hint,
+	// may call it, and then does so after every call. d is how long Recover and Prune will have nothing to do,
+	// which may be Forever. It is 0 if any task is running, or if the call added an alert.
+	Idle func(d time.Duration)
 }
