@@ -10,15 +10,15 @@ import (
 
 // selectTask is what taskColumns scans from the view task_state. $1 says whether to leave out the large values.
 const selectTask = `id, seq, kind, queue, key, priority, meta, state, attempt, failures, max_attempts, crashes, max_crashes,
-	outcome_unknown, last_error, created_at, run_at, started_at, worker, ended_at,
-	coalesce(progress_done, 0), coalesce(progress_total, 0), progress_note,
+	outcome_unknown, last_error, created_at, nullif(run_at, sexton.never()), started_at, worker, ended_at,
+	coalesce(progress_done, 0), coalesce(progress_total, 0), progress_note, tenant, parent, waiting,
 	case when not $1 then payload end, case when not $1 then result end, case when not $1 then checkpoint end`
 
 func taskColumns(t *store.Task) []any {
 	return []any{&t.ID, &t.Seq, &t.Kind, &t.Queue, (*Text)(&t.Key), &t.Priority, &t.Meta, &t.State,
 		&t.Attempt, &t.Failures, &t.MaxAttempts, &t.Crashes, &t.MaxCrashes, &t.OutcomeUnknown, (*Text)(&t.LastError),
-		&t.CreatedAt, &t.RunAt, (*Time)(&t.StartedAt), (*Text)(&t.Worker), (*Time)(&t.EndedAt),
-		&t.Progress.Done, &t.Progress.Total, (*Text)(&t.Progress.Note),
+		&t.CreatedAt, (*Time)(&t.RunAt), (*Time)(&t.StartedAt), (*Text)(&t.Worker), (*Time)(&t.EndedAt),
+		&t.Progress.Done, &t.Progress.Total, (*Text)(&t.Progress.Note), (*Text)(&t.Tenant), (*Text)(&t.Parent), &t.Waiting,
 		(*[]byte)(&t.Payload), (*[]byte)(&t.Result), (*[]byte)(&t.Checkpoint)}
 }
 

@@ -1,5 +1,5 @@
 -- Views. tasks and history are for people with psql, and keep their columns from release
--- to release. Everything else in this schema belongs to the library.
+-- to release; new ones go at the end. Everything else in this schema belongs to the library.
 
 create or replace view sexton.task_state as
 select t.id, t.seq, t.kind, t.queue, t.key, t.priority, t.payload, t.meta,
@@ -13,7 +13,8 @@ select t.id, t.seq, t.kind, t.queue, t.key, t.priority, t.payload, t.meta,
     coalesce((select run_at from sexton.event where seq = t.seq and run_at is not null order by step desc limit 1), t.run_at) as run_at,
     r.started_at, r.worker,
     case when e.state <> 'pending' then e.at end as ended_at,
-    e.result, p.done as progress_done, p.total as progress_total, p.note as progress_note, p.checkpoint
+    e.result, p.done as progress_done, p.total as progress_total, p.note as progress_note, p.checkpoint,
+    t.tenant, t.parent, r.seq is null and e.reason::text is not distinct from 'waiting' as waiting
 from sexton.task t
 left join lateral (select * from sexton.running where seq = t.seq limit 1) r on true
 left join lateral (select * from sexton.event where seq = t.seq order by step desc limit 1) e on true
@@ -22,15 +23,15 @@ where t.seq is not null;
 
 create or replace view sexton.tasks as
 select id, seq, kind, queue, key, priority, state, attempt, failures, max_attempts, crashes, max_crashes,
-    outcome_unknown, last_error, created_at, run_at, started_at, worker, ended_at,
-    convert_from(payload, 'UTF8') as payload, meta, convert_from(result, 'UTF8') as result
+    outcome_unknown, last_error, created_at, nullif(run_at, sexton.never()) as run_at, started_at, worker, ended_at,
+    convert_from(payload, 'UTF8') as payload, meta, convert_from(result, 'UTF8') as result, tenant, parent, waiting
 from sexton.task_state;
 
 -- A delete from the view cancels the task if need be, and then removes it as the library would.
 create or replace function sexton.task_deleted() returns trigger language plpgsql as $$
 begin
     perform sexton.change('cancel', array[old.id], '', session_user, 'deleted');
-    perform sexton.change('delete', array[old.id], '', '', '');
+    perform sexton.change('delete', array[old.id], '', session_user, '');
     return old;
 end $$;
 create or replace trigger task_deleted instead of delete on sexton.tasks for each row execute function sexton.task_deleted();
