@@ -87,9 +87,14 @@ func (fallbacks) Operations(context.Context, OperationsRequest) ([]Operation, er
 	return nil, unsupported("Operations")
 }
 
-// ChangeIncident implements [Store].
-func (fallbacks) ChangeIncident(context.Context, ChangeIncidentRequest) (Incident, error) {
-	return Incident{}, unsupported("ChangeIncident")
+// States implements [Store].
+func (fallbacks) States(context.Context, StatesRequest) (StatesResult, error) {
+	return StatesResult{}, unsupported("States")
+}
+
+// ClearIncidents implements [Store].
+func (fallbacks) ClearIncidents(context.Context, ClearIncidentsRequest) (int, error) {
+	return 0, unsupported("ClearIncidents")
 }
 
 // ChangeSchedule implements [Store].

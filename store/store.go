@@ -47,7 +47,7 @@ func (prunedError) Unwrap() error { return ErrNotFound }
 //
 // Later releases may add methods. A backend embeds [Base], and a wrapper embeds the Store that it wraps.
 //
-// Enqueue is not the only way in. Advance, FireSchedules, OpenIncidents, ChangeIncident, Spawn and Record (for an
+// Enqueue is not the only way in. Advance, FireSchedules, OpenIncidents, Spawn and Record (for an
 // undo) carry a NewTask too, and a Store makes the follow-up of a failed task by itself. A wrapper that must
 // see or change every task wraps those calls as well, or leaves their features out of what Features returns.
 type Store interface {
@@ -124,13 +124,15 @@ type Store interface {
 
 	// Count returns how many tasks List would select without a Limit.
 	Count(context.Context, ListRequest) (int64, error)
+	// States returns where tasks stand, for those who wait for them.
+	States(context.Context, StatesRequest) (StatesResult, error)
 	// Erase removes everything that holds the data of a key or a tenant.
 	Erase(context.Context, EraseRequest) (EraseResult, error)
 	// Operations returns what operators did, newest first.
 	Operations(context.Context, OperationsRequest) ([]Operation, error)
 
-	// ChangeIncident reopens or clears an incident for an operator.
-	ChangeIncident(context.Context, ChangeIncidentRequest) (Incident, error)
+	// ClearIncidents forgets incidents for an operator. It returns how many.
+	ClearIncidents(context.Context, ClearIncidentsRequest) (int, error)
 
 	// ChangeSchedule stores, removes, pauses or resumes a schedule.
 	ChangeSchedule(context.Context, ChangeScheduleRequest) error
