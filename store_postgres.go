@@ -20,8 +20,9 @@ type PostgresConfig struct {
 	// DisableNotify turns LISTEN and NOTIFY off, so that other processes find new tasks by
 	// polling. A transaction that notifies takes a server-wide lock while it commits, and cannot be prepared.
 	DisableNotify bool
-	// ListenPool has the settings of a direct connection to listen on, for when the main pool
-	// leads to a pooler such as PgBouncer. Without it, a store behind a pooler polls.
+	// ListenPool has the settings of a direct connection, for when the main pool leads to a pooler
+	// such as PgBouncer. The store listens there, and renews its leases there if the role may.
+	// Without it, a store behind a pooler in transaction mode polls, and a full pooler delays its heartbeats.
 	ListenPool *pgxpool.Pool
 	// ReadPool, such as one on a replica, serves listings and counts.
 	ReadPool *pgxpool.Pool
@@ -30,8 +31,9 @@ type PostgresConfig struct {
 // PostgresStore keeps tasks in PostgreSQL 14 or later.
 //
 // Enqueueing, inspecting and Task.Complete use the host's pool. While a Scheduler or Reaper
-// runs on it, the store also opens up to five connections of its own with that pool's settings:
-// one for heartbeats, one to listen on, and three for claims and upkeep.
+// runs on it, the store also opens up to eight connections of its own with that pool's settings, each only when
+// it is needed: one for heartbeats, one for locks and watches' leases, one to listen on, two for what handlers
+// report, and three for claims and upkeep.
 type PostgresStore struct {
 	store.Base
 	postgresStore
@@ -53,6 +55,16 @@ func NewPostgresStore(pool *pgxpool.Pool, cfg PostgresConfig) (*PostgresStore, e
 	}
 	settings := postgres.Config{Schema: schema, DisableNotify: cfg.DisableNotify, ListenPool: cfg.ListenPool, ReadPool: cmp.Or(cfg.ReadPool, pool)}
 	return &PostgresStore{postgresStore: postgres.New(pool, settings), pool: pool, schema: schema}, nil
+}
+
+// WithSchema returns a store for another schema, with the same pool and settings. Stores that are made this way share
+// their own connections, except the one that each listens on. That suits parallel tests, or a schema for each tenant.
+func (s *PostgresStore) WithSchema(name string) (*PostgresStore, error) {
+	schema := postgres.Schema(name)
+	if err := schema.Check(); err != nil {
+		return nil, fmt.Errorf("sexton: WithSchema: %w", err)
+	}
+	return &PostgresStore{postgresStore: postgres.WithSchema(&s.postgresStore, schema), pool: s.pool, schema: schema}, nil
 }
 
 // Migrate creates the schema or brings it up to date. Any number of processes may call it

@@ -9,10 +9,12 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/sexton/sexton/store"
 )
 
 // QueryIn runs a statement in the host's transaction, a pgx.Tx or a *sql.Tx, and scans its one row.
 // The statement must cast its parameters, and return only types that every driver can scan.
+// If it may answer that its work is already done, it must call require_format, which makes the host's commit wait for a standby.
 func (s Schema) QueryIn(ctx context.Context, tx any, statement Statement, dest ...any) error {
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
@@ -39,34 +41,73 @@ func (s Schema) QueryIn(ctx context.Context, tx any, statement Statement, dest .
 	return fmt.Errorf("%w: a transaction of type %T", errors.ErrUnsupported, tx)
 }
 
-// Transact runs first and then fn in a transaction with the host's own isolation level, and commits
-// if fn returns nil. With a db, fn gets a *sql.Tx. Without, it gets a pgx.Tx from the pool.
+// Transact is transact with the host's own isolation level.
 func (s Schema) Transact(ctx context.Context, pool *pgxpool.Pool, db *sql.DB, first string, fn func(tx any) error) error {
-	first = s.Qualify(first)
-	if db == nil {
-		return use(ctx, pool, func(conn *pgxpool.Conn) error {
-			var tx pgx.Tx
-			if err := bounded(ctx, func(ctx context.Context) (err error) {
-				tx, err = conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: "begin read write; " + first})
-				return err
-			}); err != nil {
-				return s.Explain(err)
-			}
-			defer func() { _ = bounded(ctx, tx.Rollback) }() // if this fails, pgx closes the connection
-			if err := fn(managedTx{tx}); err != nil {
-				return err
-			}
-			return bounded(ctx, tx.Commit)
-		})
-	}
+	return (&Store{schema: s, pool: pool}).transact(ctx, db, sql.LevelDefault, first, fn)
+}
 
+// beginModes holds what follows BEGIN or SET TRANSACTION for each level that Postgres has.
+var beginModes = map[sql.IsolationLevel]string{
+	sql.LevelDefault:         "read write",
+	sql.LevelReadUncommitted: "read write, isolation level read uncommitted",
+	sql.LevelReadCommitted:   "read write, isolation level read committed",
+	sql.LevelRepeatableRead:  "read write, isolation level repeatable read",
+	sql.LevelSnapshot:        "read write, isolation level repeatable read",
+	sql.LevelSerializable:    "read write, isolation level serializable",
+}
+
+// transact runs first and then fn in a transaction, and commits if fn returns nil.
+// With a db, fn gets a *sql.Tx. Without, it gets a pgx.Tx from the host's pool.
+func (s *Store) transact(ctx context.Context, db *sql.DB, level sql.IsolationLevel, first string, fn func(tx any) error) (err error) {
+	mode, ok := beginModes[level]
+	if !ok {
+		return fmt.Errorf("%w: Postgres has no isolation level %v", store.ErrInvalid, level)
+	}
+	setup := mode + "; " + s.schema.Qualify(first)
+	var waitCanceled bool
+	if db == nil {
+		waitCanceled, err = s.transactPgx(ctx, setup, fn)
+	} else {
+		// database/sql hides the server's warnings, so any wait may have been canceled.
+		waitCanceled, err = s.standby.Load(), s.transactSQL(ctx, db, setup, fn)
+	}
+	if err == nil && waitCanceled {
+		return s.schema.Run(ctx, s.recordPool(), Call) // see standby.go
+	}
+	return err
+}
+
+func (s *Store) transactPgx(ctx context.Context, setup string, fn func(tx any) error) (waitCanceled bool, _ error) {
+	err := use(ctx, s.pool, func(conn *pgxpool.Conn) (err error) {
+		var tx pgx.Tx
+		if err := bounded(ctx, func(ctx context.Context) (err error) {
+			tx, err = conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: "begin " + setup})
+			return err
+		}); err != nil {
+			return s.schema.Explain(err)
+		}
+		defer func() { _ = bounded(ctx, tx.Rollback) }() // if this fails, pgx closes the connection
+		if err := fn(managedTx{tx}); err != nil {
+			return err
+		}
+		commit := func() error { return bounded(ctx, tx.Commit) }
+		if !s.standby.Load() || conn.Conn().IsClosed() {
+			return commit()
+		}
+		waitCanceled, err = commitWarned(conn.Conn().PgConn(), commit)
+		return err
+	})
+	return waitCanceled, err
+}
+
+func (s *Store) transactSQL(ctx context.Context, db *sql.DB, setup string, fn func(tx any) error) error {
 	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }()
-	if _, err := tx.ExecContext(ctx, first); err != nil {
-		return s.Explain(err)
+	if _, err := tx.ExecContext(ctx, "set transaction "+setup); err != nil {
+		return s.schema.Explain(err)
 	}
 	if err := fn(tx); err != nil {
 		return err

@@ -26,13 +26,13 @@ func (s *Store) Acquire(ctx context.Context, req store.AcquireRequest) ([]store.
 		)
 		select name, holder, token, expires_at from won order by name`
 	var held []store.Lease
-	err := s.schema.Run(ctx, s.leasePool(), Write,
+	err := s.schema.Run(ctx, s.lockPool(), Write,
 		Collect(SQL(acquire, req.Names, req.Holder, req.TTL.Microseconds()), &held, leaseColumns))
 	return held, err
 }
 
 // Release implements [store.Store].
 func (s *Store) Release(ctx context.Context, req store.ReleaseRequest) error {
-	return s.schema.Run(ctx, s.leasePool(), Write, SQL(
+	return s.schema.Run(ctx, s.lockPool(), Write, SQL(
 		`update sexton.lease set expires_at = least(expires_at, clock_timestamp()) where name = $1 and token = $2`, req.Name, req.Token))
 }

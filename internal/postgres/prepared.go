@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	"crypto/rand"
-	"strconv"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -31,9 +30,9 @@ func preparedOn(ctx context.Context, conn *pgx.Conn) (*prepared, error) {
 		return cache, nil
 	}
 	if conn.Config().DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
-		if ok, err := direct(ctx, conn.PgConn()); err != nil {
+		if pid, err := backendPID(ctx, conn.PgConn()); err != nil {
 			return nil, err
-		} else if ok {
+		} else if pid == announcedPID(conn.PgConn()) {
 			cache = &prepared{conn: conn.PgConn(), statements: map[preparedKey]*pgconn.StatementDescription{}}
 		}
 	}
@@ -43,15 +42,6 @@ func preparedOn(ctx context.Context, conn *pgx.Conn) (*prepared, error) {
 
 // stopPreparing lasts as long as the connection, since a host that deallocates once may do so at each release.
 func stopPreparing(conn *pgx.Conn) { conn.PgConn().CustomData()[preparedData] = (*prepared)(nil) }
-
-// direct reports whether a connection leads straight to Postgres. A pooler makes up the process ID that it announces.
-func direct(ctx context.Context, conn *pgconn.PgConn) (bool, error) {
-	results, err := conn.Exec(ctx, "select pg_backend_pid()").ReadAll()
-	if err != nil {
-		return false, err
-	}
-	return string(results[0].Rows[0][0]) == strconv.FormatUint(uint64(conn.PID()), 10), nil
-}
 
 // get relies on each statement's arguments having the same types every time.
 func (p *prepared) get(ctx context.Context, schema Schema, sql string, oids []uint32) (*pgconn.StatementDescription, error) {

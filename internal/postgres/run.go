@@ -1,14 +1,15 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sexton/sexton/store"
@@ -38,7 +39,7 @@ type Statement struct {
 	Read func(pgx.Rows) error
 }
 
-// SQL makes a Statement. Each argument is sent as the type that pgx pairs with its Go type.
+// SQL makes a Statement. Each argument is sent as the type that typeOf pairs with its Go type.
 func SQL(sql string, args ...any) Statement { return Statement{SQL: sql, Args: args} }
 
 // Into scans the statement's row into dest. Without a row, dest stays as it is.
@@ -77,30 +78,22 @@ const (
 
 // Run runs statements as one transaction in one round trip, so that a process which freezes holds no
 // locks. It works in every pgx query mode and through any pooler. The transaction may have committed
-// even if Run returns an error.
-func (s Schema) Run(ctx context.Context, pool *pgxpool.Pool, mode Mode, statements ...Statement) error {
+// even if Run returns an error. If it writes and returns nil, all that it wrote or saw is on the synchronous standby.
+func (s Schema) Run(ctx context.Context, pool Pool, mode Mode, statements ...Statement) error {
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 
-	begin := "begin isolation level repeatable read read only"
-	if mode < Lookup {
-		begin = "begin isolation level read committed read write"
-	}
-	all := make([]Statement, 0, len(statements)+3)
-	all = append(all, SQL(begin), SQL("select sexton.begin_work($1, $2, $3)", int32(Format), mode == Write || mode == Lookup, mode == Hurry))
-	all = append(all, statements...)
-	all = append(all, SQL("commit"))
-
-	for tries := 1; ; tries++ {
-		err := use(ctx, pool, func(conn *pgxpool.Conn) error {
-			err := s.pipeline(ctx, conn.Conn(), mode, all)
+	for deadlocks := 0; ; {
+		var waitCanceled bool
+		err := use(ctx, pool, func(conn *pgxpool.Conn) (err error) {
+			waitCanceled, err = s.pipeline(ctx, conn.Conn(), mode, statements)
 			// The host has deallocated the statements. Another connection may have met the same fate, so this one tries again.
 			if code(err) == notPrepared {
 				stopPreparing(conn.Conn())
 				if conn.Conn().PgConn().TxStatus() != 'I' {
 					_, _ = conn.Exec(ctx, "rollback")
 				}
-				err = s.pipeline(ctx, conn.Conn(), mode, all)
+				waitCanceled, err = s.pipeline(ctx, conn.Conn(), mode, statements)
 			}
 			// After any other error in a transaction the pool drops the connection.
 			if c := code(err); c == deadlock || c == lockNotAvailable {
@@ -108,60 +101,66 @@ func (s Schema) Run(ctx context.Context, pool *pgxpool.Pool, mode Mode, statemen
 			}
 			return err
 		})
-		if code(err) != deadlock || tries == 5 {
+		switch {
+		case waitCanceled:
+			statements = nil // see standby.go
+		case code(err) == deadlock && deadlocks < 4:
+			deadlocks++
+		default:
 			return s.Explain(err)
 		}
 	}
 }
 
-// use runs fn on a connection from the pool.
-func use(ctx context.Context, pool *pgxpool.Pool, fn func(*pgxpool.Conn) error) error {
-	conn, err := pool.Acquire(ctx)
-	if err != nil {
-		return err
+// pipeline sends a whole transaction at once, and reads the replies. It reports whether the commit stopped waiting for a standby.
+func (s Schema) pipeline(ctx context.Context, conn *pgx.Conn, mode Mode, work []Statement) (waitCanceled bool, err error) {
+	begin := "begin isolation level repeatable read read only"
+	if mode < Lookup {
+		begin = "begin isolation level read committed read write"
 	}
-	defer conn.Release()
-	err = fn(conn)
-	discardIfLost(ctx, pool, conn, err)
-	return err
-}
+	var standby bool
+	settings := SQL("select sexton.begin_work($1, $2, $3), "+hasStandby, int32(Format), mode == Write || mode == Lookup, mode == Hurry)
+	statements := slices.Concat([]Statement{SQL(begin), settings.Into(nil, &standby)}, work, []Statement{SQL("commit")})
 
-// discardIfLost keeps a connection that is dead, or leads to a standby, from holding up the calls that follow.
-func discardIfLost(ctx context.Context, pool *pgxpool.Pool, conn *pgxpool.Conn, err error) {
-	if err == nil {
-		return
-	}
-	if c := code(err); c == readOnly || c == notSupported {
-		_ = conn.Conn().Close(ctx) // the address may lead to the primary again
-	}
-	if !conn.Conn().IsClosed() || conn.Conn().PgConn().CustomData()[ownConn] == nil {
-		return
-	}
-	// The pool would keep the slot until pgx has finished closing, which takes 15s on a silent network.
-	lost := conn.Hijack()
-	if hook := pool.Config().BeforeClose; hook != nil {
-		hook(lost)
-	}
-	if !errors.Is(ctx.Err(), context.Canceled) {
-		pool.Reset() // its other connections have most likely met the same fate
-	}
-}
-
-func (s Schema) pipeline(ctx context.Context, conn *pgx.Conn, mode Mode, statements []Statement) error {
+	trace := s.startTrace(ctx, conn, statements)
+	defer func() { trace.endAll(err) }()
 	// A prepared statement is soon planned without regard to its arguments, which suits all but browsing.
+	batch, err := s.batch(ctx, conn, statements, mode != Browse)
+	if err != nil {
+		return false, err
+	}
+
+	replies := conn.PgConn().ExecBatch(ctx, batch)
+	var readErr error
+	for _, statement := range statements[:len(statements)-1] {
+		if !replies.NextResult() {
+			break
+		}
+		rows := pgx.RowsFromResultReader(conn.TypeMap(), replies.ResultReader())
+		if statement.Read != nil && readErr == nil {
+			readErr = statement.Read(rows)
+		}
+		rows.Close()
+		trace.endNext(rows.CommandTag(), rows.Err())
+	}
+	if standby && mode < Lookup && readErr == nil && !conn.IsClosed() {
+		return commitWarned(conn.PgConn(), replies.Close)
+	}
+	return false, cmp.Or(replies.Close(), readErr)
+}
+
+func (s Schema) batch(ctx context.Context, conn *pgx.Conn, statements []Statement, prepare bool) (_ *pgconn.Batch, err error) {
 	var cache *prepared
-	if mode != Browse {
-		var err error
+	if prepare {
 		if cache, err = preparedOn(ctx, conn); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	types, binary := conn.TypeMap(), []int16{pgx.BinaryFormatCode}
-	var batch pgconn.Batch
+	batch, binary := new(pgconn.Batch), []int16{pgx.BinaryFormatCode}
 	for _, statement := range statements {
-		values, oids, err := encode(types, pgx.BinaryFormatCode, statement.Args)
+		values, oids, err := encode(conn.TypeMap(), pgx.BinaryFormatCode, statement.Args)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if cache == nil {
 			batch.ExecParams(s.Qualify(statement.SQL), values, oids, binary, binary)
@@ -169,42 +168,11 @@ func (s Schema) pipeline(ctx context.Context, conn *pgx.Conn, mode Mode, stateme
 		}
 		description, err := cache.get(ctx, s, statement.SQL, oids)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		batch.ExecStatement(description, values, binary, binary)
 	}
-
-	replies := conn.PgConn().ExecBatch(ctx, &batch)
-	var readErr error
-	for _, statement := range statements {
-		if !replies.NextResult() {
-			break
-		}
-		rows := pgx.RowsFromResultReader(types, replies.ResultReader())
-		if statement.Read != nil && readErr == nil {
-			readErr = statement.Read(rows)
-		}
-		rows.Close()
-	}
-	if err := replies.Close(); err != nil {
-		return err
-	}
-	return readErr
-}
-
-func encode(types *pgtype.Map, format int16, args []any) (values [][]byte, oids []uint32, err error) {
-	values, oids = make([][]byte, len(args)), make([]uint32, len(args))
-	for i, arg := range args {
-		t, ok := types.TypeForValue(arg)
-		if !ok {
-			return nil, nil, fmt.Errorf("argument %d: pgx has no type for %T", i+1, arg)
-		}
-		oids[i] = t.OID
-		if values[i], err = types.Encode(t.OID, format, arg, []byte{}); err != nil {
-			return nil, nil, fmt.Errorf("argument %d: %w", i+1, err)
-		}
-	}
-	return values, oids, nil
+	return batch, nil
 }
 
 // Explain turns the server's errors that a caller can act on into those of the store contract.

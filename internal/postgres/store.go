@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -23,108 +24,105 @@ type Config struct {
 // Store is what sexton.PostgresStore embeds, so each of its exported methods is public API.
 type Store struct {
 	store.Base
-	pool    *pgxpool.Pool
+	pool    *pgxpool.Pool // the host's
+	own     *ownPools
 	cfg     Config
 	schema  Schema
 	channel string // empty if notifications are off
-	sender  string
+	sender  string // marks this store's notifications
+
+	// perCaller says that a hook of the host's pool may read each caller's context, so callers must not share a call on it.
+	perCaller bool
+	// directWorks says that ListenPool's server can be reached, and that its role may renew leases.
+	directWorks atomic.Bool
+	// standby says that commits waited for a synchronous standby at the last write.
+	standby atomic.Bool
 
 	claimState
 
-	mu      sync.Mutex
-	link    *Link // set while there are openers
-	openers map[*opener]struct{}
+	mu            sync.Mutex
+	openers       map[*opener]struct{}
+	stopListening func() // set while there are openers
 }
 
 // New returns a Store on the host's pool.
 func New(pool *pgxpool.Pool, cfg Config) Store {
+	return newStore(&ownPools{host: pool, direct: cfg.ListenPool}, cfg)
+}
+
+// WithSchema returns a Store for another schema, which shares the pools of s.
+func WithSchema(s *Store, schema Schema) Store {
+	cfg := s.cfg
+	cfg.Schema = schema
+	return newStore(s.own, cfg)
+}
+
+func newStore(own *ownPools, cfg Config) Store {
 	channel := string(cfg.Schema)
 	if cfg.DisableNotify {
 		channel = ""
 	}
-	return Store{pool: pool, cfg: cfg, schema: cfg.Schema, channel: channel, sender: rand.Text()[:12], openers: map[*opener]struct{}{}}
+	host := own.host.Config()
+	return Store{
+		pool: own.host, own: own, cfg: cfg, schema: cfg.Schema, channel: channel, sender: rand.Text()[:12],
+		perCaller: host.PrepareConn != nil || host.BeforeAcquire != nil, //nolint:staticcheck // Hosts still set it.
+		openers:   map[*opener]struct{}{},
+	}
 }
 
 // Open implements [store.Store].
 func (s *Store) Open(ctx context.Context, req store.OpenRequest) (io.Closer, error) {
 	o := &opener{s: s, req: req}
-	if err := s.join(o); err != nil {
-		return nil, err
+	s.mu.Lock()
+	if len(s.openers) == 0 {
+		s.own.retain(ctx)
+		s.stopListening = s.startListening(ctx)
 	}
+	s.openers[o] = struct{}{}
+	s.mu.Unlock()
+
 	if err := s.schema.Run(ctx, s.workPool(), Write); err != nil {
 		return nil, errors.Join(err, o.Close())
 	}
 	return o, nil
 }
 
-// opener is one Scheduler or Reaper that runs on the store. They all share one link.
+// opener is one Scheduler, Reaper or lock that runs on the store. They all share its own connections.
 type opener struct {
 	s   *Store
 	req store.OpenRequest
 }
 
-func (s *Store) join(opener *opener) (err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.link == nil {
-		listener := Listener{Channel: s.channel, Sender: s.sender, Hear: s.hear, Warn: s.warn}
-		if s.channel != "" {
-			listener.Pool = s.pool
-			if s.cfg.ListenPool != nil {
-				listener.Pool, listener.Direct = s.cfg.ListenPool, true
-			}
-		}
-		if s.link, err = NewLink(s.pool, listener); err != nil {
-			return err
-		}
-	}
-	s.openers[opener] = struct{}{}
-	return nil
-}
-
 func (o *opener) Close() error {
-	var last *Link
+	var stopListening func()
 	o.s.mu.Lock()
 	delete(o.s.openers, o)
 	if len(o.s.openers) == 0 {
-		last, o.s.link = o.s.link, nil
+		stopListening, o.s.stopListening = o.s.stopListening, nil
 	}
 	o.s.mu.Unlock()
-	if last != nil {
-		last.Close()
+	if stopListening != nil {
+		stopListening()
+		o.s.own.release()
 	}
 	return nil
 }
 
-func (s *Store) leasePool() *pgxpool.Pool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.link == nil {
-		return s.pool
-	}
-	return s.link.Lease
-}
-
-func (s *Store) workPool() *pgxpool.Pool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.link == nil {
-		return s.pool
-	}
-	return s.link.Work
-}
-
 // write runs one transaction, and passes its hints to this process directly and to others by NOTIFY.
-func (s *Store) write(ctx context.Context, pool *pgxpool.Pool, statements ...Statement) error {
+func (s *Store) write(ctx context.Context, pool Pool, statements ...Statement) error {
 	return s.writeAs(ctx, pool, Write, statements...)
 }
 
-func (s *Store) writeAs(ctx context.Context, pool *pgxpool.Pool, mode Mode, statements ...Statement) error {
-	var hints string
-	announce := SQL(`select sexton.announce($1, $2)`, s.channel, s.sender).Into(&hints)
+func (s *Store) writeAs(ctx context.Context, pool Pool, mode Mode, statements ...Statement) error {
+	var (
+		hints   string
+		standby bool
+	)
+	announce := SQL(`select sexton.announce($1, $2), `+hasStandby, s.channel, s.sender).Into(&hints, &standby)
 	if err := s.schema.Run(ctx, pool, mode, append(statements, announce)...); err != nil {
 		return err
 	}
+	s.standby.Store(standby)
 	if hints != "" {
 		s.hear(hints)
 	}

@@ -19,11 +19,12 @@ type Proxy struct {
 	cancel   context.CancelFunc
 	wg       sync.WaitGroup
 
-	mu     sync.Mutex
-	target string
-	refuse bool
-	links  map[*link]struct{}
-	drops  []*drop
+	mu       sync.Mutex
+	target   string
+	refuse   bool
+	links    map[*link]struct{}
+	drops    []*drop
+	up, down *wire // toward the server and back; nil unless Slow was called
 }
 
 // drop is a DropReply that waits for its marker.
@@ -136,7 +137,7 @@ func (p *Proxy) takeDrop(message []byte) *drop {
 func (p *Proxy) serve(ctx context.Context, client net.Conn) {
 	defer func() { _ = client.Close() }()
 	p.mu.Lock()
-	target, refuse := p.target, p.refuse
+	target, refuse, up, down := p.target, p.refuse, p.up, p.down
 	p.mu.Unlock()
 	if refuse {
 		return
@@ -146,7 +147,7 @@ func (p *Proxy) serve(ctx context.Context, client net.Conn) {
 		return
 	}
 
-	l := newLink(client, server)
+	l := newLink(up.carry(client, &p.wg), down.carry(server, &p.wg))
 	p.mu.Lock()
 	p.links[l] = struct{}{}
 	p.mu.Unlock()

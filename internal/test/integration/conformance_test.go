@@ -18,32 +18,27 @@ import (
 	"github.com/sexton/sexton/store/storetest"
 )
 
+// The tables are never analysed, and the pool has pgx's default query mode.
 func TestConformance(t *testing.T) {
-	runConformance(t, pgtest.URL(t), pgx.QueryExecModeCacheStatement, nil)
+	conformance{url: pgtest.URL(t), mode: pgx.QueryExecModeCacheStatement}.run(t)
 }
 
-// TestConformance covers the default mode.
-func TestConformanceInEveryQueryMode(t *testing.T) {
-	for _, mode := range []pgx.QueryExecMode{
-		pgx.QueryExecModeCacheDescribe, pgx.QueryExecModeDescribeExec, pgx.QueryExecModeExec, pgx.QueryExecModeSimpleProtocol,
-	} {
-		t.Run(mode.String(), func(t *testing.T) { runConformance(t, pgtest.URL(t), mode, nil) })
-	}
-}
-
-func TestConformanceThroughPgBouncer(t *testing.T) {
-	bouncer := pgtest.Bouncer(t, pgtest.Server(t, map[string]string{"fsync": "off"}))
-	runConformance(t, bouncer.URL("postgres"), pgx.QueryExecModeExec, nil)
+// The statistics say that every table is empty. The pooler's size leaves one connection to spare for the rules that hold one open.
+func TestConformanceBehindPgBouncerWithStaleStatistics(t *testing.T) {
+	t.Parallel()
+	url := pgtest.Under(t, pgtest.URL(t), pgtest.Conditions{PoolerSize: 2*schemaShelfSize + 1, Serializable: true})
+	conformance{url: url, mode: pgx.QueryExecModeExec, analyze: true}.run(t)
 }
 
 // lib/pq is the driver that takes the fewest types of argument.
-func TestConformanceWithDatabaseSQL(t *testing.T) {
-	url := pgtest.URL(t)
+func TestConformanceOverASlowLinkWithDatabaseSQL(t *testing.T) {
+	t.Parallel()
+	url := pgtest.Under(t, pgtest.URL(t), pgtest.Conditions{RoundTrip: farAway.RoundTrip, BytesPerSecond: 12 << 20})
 	connector, err := pq.NewConnector(url)
 	require.NoError(t, err)
 	db := sql.OpenDB(connector)
 	t.Cleanup(func() { require.NoError(t, db.Close()) })
-	runConformance(t, url, pgx.QueryExecModeCacheStatement, db)
+	conformance{url: url, mode: pgx.QueryExecModeSimpleProtocol, db: db}.run(t)
 }
 
 // completeOnDB begins Complete's transactions on a database/sql handle, if it has one.
@@ -57,25 +52,38 @@ func (s completeOnDB) Complete(ctx context.Context, req store.CompleteRequest) e
 	return s.Store.Complete(ctx, req)
 }
 
-func runConformance(t *testing.T, url string, mode pgx.QueryExecMode, db *sql.DB) {
-	config, err := pgxpool.ParseConfig(url)
+// conformance is one run of the suite. Each run combines several conditions, since a run is slow.
+type conformance struct {
+	url     string
+	mode    pgx.QueryExecMode
+	db      *sql.DB
+	analyze bool
+}
+
+func (c conformance) run(t *testing.T) {
+	config, err := pgxpool.ParseConfig(c.url)
 	require.NoError(t, err)
 	// A rule holds one connection in a transaction while it uses another.
-	config.ConnConfig.DefaultQueryExecMode, config.MaxConns = mode, 2*schemaShelfSize+4
+	config.ConnConfig.DefaultQueryExecMode, config.MaxConns = c.mode, 2*schemaShelfSize+4
 	pool, err := pgxpool.NewWithConfig(t.Context(), config)
 	require.NoError(t, err)
 	t.Cleanup(pool.Close)
 
 	shelf := newSchemaShelf(pool)
-	storetest.Run(t, func(t *testing.T) store.Store { return completeOnDB{shelf.lend(t), db} })
+	shelf.prepare = func(schema string) { pgtest.FreezeStatistics(t, pool, schema) }
+	if c.analyze {
+		shelf.prepare = func(schema string) { pgtest.Analyze(t, pool, schema) }
+	}
+	storetest.Run(t, func(t *testing.T) store.Store { return completeOnDB{shelf.lend(t), c.db} })
 }
 
 const schemaShelfSize = 4
 
 // schemaShelf lends out migrated schemas, since emptying one costs far less than making one.
 type schemaShelf struct {
-	pool  *pgxpool.Pool
-	slots chan struct{}
+	pool    *pgxpool.Pool
+	slots   chan struct{}
+	prepare func(schema string) // if set, it is called once for each new schema
 
 	mu   sync.Mutex
 	made int
@@ -95,7 +103,8 @@ func (s *schemaShelf) lend(t interface {
 	t.Cleanup(func() { <-s.slots })
 
 	s.mu.Lock()
-	if len(s.free) == 0 {
+	isNew := len(s.free) == 0
+	if isNew {
 		s.made++
 		s.free = append(s.free, fmt.Sprint("shelf_", s.made))
 	}
@@ -105,7 +114,12 @@ func (s *schemaShelf) lend(t interface {
 
 	st, err := sexton.NewPostgresStore(s.pool, sexton.PostgresConfig{Schema: schema})
 	require.NoError(t, err)
-	require.NoError(t, st.Migrate(context.Background()))
+	if isNew {
+		require.NoError(t, st.Migrate(context.Background()))
+		if s.prepare != nil {
+			s.prepare(schema)
+		}
+	}
 	t.Cleanup(func() {
 		// In the order of their names, running is emptied before worker, as the schema demands.
 		_, err := s.pool.Exec(context.Background(), `do $$

@@ -43,6 +43,15 @@ func connect(t *testing.T, url string) database {
 	return database{url, pool, st}
 }
 
+// under connects to the database again, under the conditions. With Serializable, db's own later connections have that default too.
+func (db database) under(t *testing.T, c pgtest.Conditions) database {
+	t.Helper()
+	return connect(t, pgtest.Under(t, db.URL, c))
+}
+
+// farAway is a database in another zone of a cloud.
+var farAway = pgtest.Conditions{RoundTrip: 5 * time.Millisecond}
+
 func (db database) exec(t *testing.T, sql string, args ...any) {
 	t.Helper()
 	_, err := db.Pool.Exec(t.Context(), sql, args...)

@@ -1,6 +1,10 @@
 package pgserver
 
 import (
+	"cmp"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"context"
 	"fmt"
 	"strings"
@@ -9,13 +13,14 @@ import (
 
 // auth_user lets in the roles that are created after PgBouncer has started.
 const bouncerConfig = `[databases]
-* = host=%[1]s port=%[2]s
+* = host=%[1]s port=%[2]d
 
 [pgbouncer]
 listen_addr = %[1]s
 listen_port = %[3]s
 unix_socket_dir =
-pool_mode = transaction
+pool_mode = %[5]s
+default_pool_size = %[6]d
 max_client_conn = 500
 auth_type = trust
 auth_file = users.txt
@@ -24,16 +29,29 @@ log_connections = 0
 log_disconnections = 0
 `
 
-// Bouncer is a PgBouncer in transaction mode, in front of every database of one Server.
+// BouncerConfig describes a PgBouncer. The zero value is transaction mode, with PgBouncer's default of 20 server connections.
+type BouncerConfig struct {
+	PoolSize    int
+	SessionMode bool
+}
+
+// Bouncer is a PgBouncer in front of every database of one server.
 type Bouncer struct {
 	dir  *workDir
 	port port
 	proc *process
 }
 
-// StartBouncer returns once PgBouncer accepts connections. ctx bounds the start only.
-// The error matches [ErrNotInstalled] if there is no pgbouncer to run.
-func StartBouncer(ctx context.Context, s *Server) (*Bouncer, error) {
+// StartBouncer returns once PgBouncer accepts connections for the server on loopback that serverURL leads to.
+// ctx bounds the start only. The error matches [ErrNotInstalled] if there is no pgbouncer to run.
+func StartBouncer(ctx context.Context, serverURL string, cfg BouncerConfig) (*Bouncer, error) {
+	server, err := pgconn.ParseConfig(serverURL)
+	if err != nil {
+		return nil, err
+	}
+	if server.Host != loopback && server.Host != "localhost" {
+		return nil, fmt.Errorf("start PgBouncer: the server must be on loopback, and not at %q", server.Host)
+	}
 	program, err := findBouncer()
 	if err != nil {
 		return nil, err
@@ -45,7 +63,7 @@ func StartBouncer(ctx context.Context, s *Server) (*Bouncer, error) {
 	b := &Bouncer{dir: dir}
 	err = onFreePort(func(p port) error {
 		b.port = p
-		return b.launch(ctx, program, s.port)
+		return b.launch(ctx, program, server, cfg)
 	})
 	if err != nil {
 		dir.remove()
@@ -58,17 +76,26 @@ func StartBouncer(ctx context.Context, s *Server) (*Bouncer, error) {
 // prepared statements, so a pgx client must also choose a query mode that uses none.
 func (b *Bouncer) URL(database string) string { return b.port.url(database) }
 
+// Addr returns the host:port that PgBouncer listens on.
+func (b *Bouncer) Addr() string { return b.port.addr() }
+
 // Stop ends PgBouncer and removes its files. It can be repeated.
 func (b *Bouncer) Stop() {
 	b.proc.end(syscall.SIGKILL)
 	b.dir.remove()
 }
 
-func (b *Bouncer) launch(ctx context.Context, program string, server port) (err error) {
-	if err := b.dir.write("users.txt", fmt.Sprintf("%q \"\"\n", superuser)); err != nil {
+func (b *Bouncer) launch(ctx context.Context, program string, server *pgconn.Config, cfg BouncerConfig) (err error) {
+	quote := func(s string) string { return `"` + strings.ReplaceAll(s, `"`, `""`) + `"` }
+	if err := b.dir.write("users.txt", quote(server.User)+" "+quote(server.Password)+"\n"); err != nil {
 		return err
 	}
-	if err := b.dir.write("pgbouncer.ini", fmt.Sprintf(bouncerConfig, loopback, server, b.port, superuser)); err != nil {
+	mode := "transaction"
+	if cfg.SessionMode {
+		mode = "session"
+	}
+	settings := fmt.Sprintf(bouncerConfig, loopback, server.Port, b.port, server.User, mode, cmp.Or(cfg.PoolSize, 20))
+	if err := b.dir.write("pgbouncer.ini", settings); err != nil {
 		return err
 	}
 	ready := func(p *process) bool { return strings.Contains(p.output(), "process up") }

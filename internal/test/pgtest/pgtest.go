@@ -88,7 +88,7 @@ func Bouncer(t testing.TB, server *pgserver.Server) *pgserver.Bouncer {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	bouncer, err := pgserver.StartBouncer(ctx, server)
+	bouncer, err := pgserver.StartBouncer(ctx, server.URL("postgres"), pgserver.BouncerConfig{})
 	check(t, err, "")
 	t.Cleanup(bouncer.Stop)
 	return bouncer

@@ -1,5 +1,12 @@
 -- What every other function builds on.
 
+-- Makes the transaction's commit wait for a synchronous standby even if it writes nothing else. What it found already
+-- done may be a commit whose own wait was canceled, and a later commit reaches the standby only after that one.
+-- Setting a sequence is the cheapest write: it locks no row and leaves no dead one. The warning of a canceled wait must get through.
+create or replace function sexton.await_standby() returns text language sql
+    return concat(setval('sexton.standby_mark', 1),
+        case when current_setting('client_min_messages') <> 'notice' then set_config('client_min_messages', 'warning', true) end);
+
 -- Every transaction of the library calls this, so a migration that older code cannot
 -- work with shuts that code out at once, by raising the lower bound.
 create or replace function sexton.require_format(code integer) returns void language plpgsql as $$
@@ -8,6 +15,8 @@ begin
         raise 'the database has format 2, which is too new for this version of Sexton: upgrade the program' using errcode = 'SX001';
     elsif code > 2 then
         raise 'the database has format 2, and this version of Sexton needs %: run Migrate', code using errcode = 'SX001';
+    elsif current_setting('synchronous_standby_names') <> '' and current_setting('transaction_read_only') = 'off' then
+        perform sexton.await_standby();
     end if;
 end $$;
 

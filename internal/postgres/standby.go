@@ -1,0 +1,32 @@
+package postgres
+
+import (
+	"bytes"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+)
+
+// A call must not report success for a write that is on no synchronous standby. Postgres gives two ways to do that:
+//
+//   - A transaction that only finds its work already done writes nothing, and so waits for no standby.
+//     The SQL function await_standby makes it write.
+//   - Canceling the wait leaves the commit in place, and the server reports success with a warning.
+//     The caller then commits once more: WAL arrives in order, so that commit is on a standby only after the first.
+
+// hasStandby is an SQL expression that is true if commits wait for a standby.
+const hasStandby = `current_setting('synchronous_standby_names') <> ''`
+
+// commitWarned runs commit, and reports whether the server sent a warning before it confirmed.
+// The notice handler of a host's connection cannot be replaced, so this reads a trace of the protocol.
+func commitWarned(conn *pgconn.PgConn, commit func() error) (bool, error) {
+	var trace bytes.Buffer
+	conn.Frontend().Trace(&trace, pgproto3.TracerOptions{SuppressTimestamps: true})
+	err := commit()
+	if conn.IsClosed() {
+		return false, err // pgx still uses the trace while it closes the connection
+	}
+	conn.Frontend().Untrace()
+	before, _, _ := bytes.Cut(trace.Bytes(), []byte("\tCommandComplete\t"))
+	return err == nil && bytes.Contains(before, []byte("\tNoticeResponse\t")), err
+}
