@@ -43,7 +43,9 @@ func (s Schema) QueryIn(ctx context.Context, tx any, statement Statement, dest .
 
 // Transact is transact with the host's own isolation level.
 func (s Schema) Transact(ctx context.Context, pool *pgxpool.Pool, db *sql.DB, first string, fn func(tx any) error) error {
-	return (&Store{schema: s, pool: pool}).transact(ctx, db, sql.LevelDefault, first, fn)
+	return (&Store{schema: s, pool: pool}).transact(ctx, db, sql.LevelDefault, first, func(tx any) (Statement, error) {
+		return SQL("select 1"), fn(tx)
+	})
 }
 
 // beginModes holds what follows BEGIN or SET TRANSACTION for each level that Postgres has.
@@ -56,9 +58,13 @@ var beginModes = map[sql.IsolationLevel]string{
 	sql.LevelSerializable:    "read write, isolation level serializable",
 }
 
-// transact runs first and then fn in a transaction, and commits if fn returns nil.
+// txBody does the host's part of a transaction. It returns the statement that must come last,
+// which is written as for QueryIn, returns one value that is ignored, and raises an error to stop the commit.
+type txBody func(tx any) (last Statement, err error)
+
+// transact runs first, fn and fn's last statement in a transaction, and commits if all succeed.
 // With a db, fn gets a *sql.Tx. Without, it gets a pgx.Tx from the host's pool.
-func (s *Store) transact(ctx context.Context, db *sql.DB, level sql.IsolationLevel, first string, fn func(tx any) error) (err error) {
+func (s *Store) transact(ctx context.Context, db *sql.DB, level sql.IsolationLevel, first string, fn txBody) (err error) {
 	mode, ok := beginModes[level]
 	if !ok {
 		return fmt.Errorf("%w: Postgres has no isolation level %v", store.ErrInvalid, level)
@@ -77,7 +83,7 @@ func (s *Store) transact(ctx context.Context, db *sql.DB, level sql.IsolationLev
 	return err
 }
 
-func (s *Store) transactPgx(ctx context.Context, setup string, fn func(tx any) error) (waitCanceled bool, _ error) {
+func (s *Store) transactPgx(ctx context.Context, setup string, fn txBody) (waitCanceled bool, _ error) {
 	err := use(ctx, s.pool, func(conn *pgxpool.Conn) (err error) {
 		var tx pgx.Tx
 		if err := bounded(ctx, func(ctx context.Context) (err error) {
@@ -87,11 +93,19 @@ func (s *Store) transactPgx(ctx context.Context, setup string, fn func(tx any) e
 			return s.schema.Explain(err)
 		}
 		defer func() { _ = bounded(ctx, tx.Rollback) }() // if this fails, pgx closes the connection
-		if err := fn(managedTx{tx}); err != nil {
+		last, err := fn(managedTx{tx})
+		if err != nil {
+			return err
+		}
+		standby := s.standby.Load()
+		if !standby && tracerOf(conn.Conn()) == nil {
+			return s.schema.Explain(bounded(ctx, func(ctx context.Context) error { return s.commitWith(ctx, tx, last) }))
+		}
+		if err := s.schema.QueryIn(ctx, tx, last, nil); err != nil {
 			return err
 		}
 		commit := func() error { return bounded(ctx, tx.Commit) }
-		if !s.standby.Load() || conn.Conn().IsClosed() {
+		if !standby {
 			return commit()
 		}
 		waitCanceled, err = commitWarned(conn.Conn().PgConn(), commit)
@@ -100,7 +114,22 @@ func (s *Store) transactPgx(ctx context.Context, setup string, fn func(tx any) e
 	return waitCanceled, err
 }
 
-func (s *Store) transactSQL(ctx context.Context, db *sql.DB, setup string, fn func(tx any) error) error {
+// commitWith saves a round trip by sending the last statement and the commit together, which a QueryTracer would not see.
+func (s *Store) commitWith(ctx context.Context, tx pgx.Tx, last Statement) error {
+	var batch pgx.Batch
+	batch.Queue(s.schema.Qualify(last.SQL), last.Args...)
+	batch.Queue("commit")
+	if err := tx.SendBatch(ctx, &batch).Close(); err != nil {
+		return err
+	}
+	// A Commit whose context has ended sends nothing, and makes tx refuse any further use.
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	_ = tx.Commit(ended)
+	return nil
+}
+
+func (s *Store) transactSQL(ctx context.Context, db *sql.DB, setup string, fn txBody) error {
 	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
@@ -109,7 +138,11 @@ func (s *Store) transactSQL(ctx context.Context, db *sql.DB, setup string, fn fu
 	if _, err := tx.ExecContext(ctx, "set transaction "+setup); err != nil {
 		return s.schema.Explain(err)
 	}
-	if err := fn(tx); err != nil {
+	last, err := fn(tx)
+	if err != nil {
+		return err
+	}
+	if err := s.schema.QueryIn(ctx, tx, last, new(any)); err != nil {
 		return err
 	}
 	return tx.Commit()

@@ -23,6 +23,7 @@ const (
 	undefinedFunction = "42883"
 	notPrepared       = "26000"
 	wrongFormat       = "SX001"
+	holdLost          = "SX002"
 	readOnly          = "25006"
 	notSupported      = "0A000" // a standby's answer to BEGIN READ WRITE
 )
@@ -182,6 +183,8 @@ func (s Schema) Explain(err error) error {
 		return fmt.Errorf("%w: schema %q is not migrated: call Migrate, or apply the SQL from Migrations (%w)", store.ErrSchema, string(s), err)
 	case wrongFormat:
 		return fmt.Errorf("%w: %w", store.ErrSchema, err)
+	case holdLost:
+		return store.ErrLeaseLost
 	case lockNotAvailable:
 		return fmt.Errorf("%w: %w", store.ErrBusy, err)
 	}

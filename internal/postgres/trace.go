@@ -17,13 +17,19 @@ type queryTrace struct {
 	open   []context.Context // of the statements that have yet to end, in order
 }
 
-func (s Schema) startTrace(ctx context.Context, conn *pgx.Conn, statements []Statement) queryTrace {
+// tracerOf returns the host's tracer, or nil.
+func tracerOf(conn *pgx.Conn) pgx.QueryTracer {
 	data := conn.PgConn().CustomData()
 	if _, known := data[tracerData]; !known {
 		data[tracerData] = conn.Config().Tracer
 	}
-	tracer, ok := data[tracerData].(pgx.QueryTracer)
-	if !ok {
+	tracer, _ := data[tracerData].(pgx.QueryTracer)
+	return tracer
+}
+
+func (s Schema) startTrace(ctx context.Context, conn *pgx.Conn, statements []Statement) queryTrace {
+	tracer := tracerOf(conn)
+	if tracer == nil {
 		return queryTrace{}
 	}
 	return queryTrace{conn, tracer, Column(statements, func(statement *Statement) context.Context {
