@@ -11,9 +11,30 @@ import (
 	"github.com/sexton/sexton/store"
 )
 
-// taskParams is the arguments of the enqueue function from ids on, as parameters $1 to $15.
+// taskParams is the arguments of format 1's enqueue function from ids on, as parameters $1 to $15.
 const taskParams = `$1::text[], $2::bytea[], $3::text[], $4::text[], $5::timestamptz[], $6::bigint[],
 	$7::integer[], $8::text[], $9::text[], $10::integer[], $11::boolean[], $12::integer[], $13::integer[], $14::bigint[], $15::bigint[]`
+
+// taskArgs returns the values of taskParams, followed by more.
+func taskArgs(tasks []store.NewTask, more ...any) []any {
+	columns := taskColumns(tasks)
+	return slices.Concat(columns[1:4], columns[5:], more)
+}
+
+// newTasks makes a value of the SQL type new_tasks from taskColumns. Each $ still lacks its number.
+const newTasks = `row($::integer[], $::text[], $::bytea[], $::text[], $::text[], null, $::text[], $::timestamptz[], $::bigint[],
+	$::integer[], $::text[], $::text[], $::integer[], $::boolean[], $::integer[], $::integer[], $::bigint[], $::bigint[])::sexton.new_tasks`
+
+// withTasks gives the statement's parameter $tasks its value, which is of the SQL type new_tasks.
+func (s Statement) withTasks(tasks []store.NewTask) Statement {
+	parts := strings.Split(newTasks, "$")
+	for i := 1; i < len(parts); i++ {
+		parts[i] = strconv.Itoa(len(s.Args)+i) + parts[i]
+	}
+	s.SQL = strings.ReplaceAll(s.SQL, "$tasks", strings.Join(parts, "$"))
+	s.Args = slices.Concat(s.Args, taskColumns(tasks))
+	return s
+}
 
 // taskShape is the options that the tasks of a batch mostly share, and that are therefore sent once.
 type taskShape struct {
@@ -23,8 +44,8 @@ type taskShape struct {
 	retention, keepID                 time.Duration
 }
 
-// taskArgs returns the values of taskParams, followed by more.
-func taskArgs(tasks []store.NewTask, more ...any) []any {
+// taskColumns returns the values of the parameters in newTasks.
+func taskColumns(tasks []store.NewTask) []any {
 	var shapes []taskShape
 	known := map[taskShape]int32{}
 	shapeOf := Column(tasks, func(t *store.NewTask) int32 {
@@ -37,10 +58,12 @@ func taskArgs(tasks []store.NewTask, more ...any) []any {
 		}
 		return n
 	})
-	return append([]any{
+	return []any{
+		positionsByID(tasks),
 		Column(tasks, func(t *store.NewTask) string { return t.ID }),
 		Column(tasks, func(t *store.NewTask) []byte { return t.Payload }),
 		Sparse(tasks, func(t *store.NewTask) string { return t.Key }),
+		Sparse(tasks, func(t *store.NewTask) string { return t.Tenant }),
 		Sparse(tasks, func(t *store.NewTask) string {
 			if len(t.Meta) == 0 {
 				return ""
@@ -58,7 +81,7 @@ func taskArgs(tasks []store.NewTask, more ...any) []any {
 		Column(shapes, func(s *taskShape) int32 { return s.maxCrashes }),
 		Column(shapes, func(s *taskShape) *int64 { return Micros(s.retention) }),
 		Column(shapes, func(s *taskShape) *int64 { return Micros(s.keepID) }),
-	}, more...)
+	}
 }
 
 // positionsByID returns the tasks' positions, counted from 1, in the order of their IDs.
@@ -79,30 +102,29 @@ func positionsByID(tasks []store.NewTask) []int32 {
 // Enqueue implements [store.Store].
 func (s *Store) Enqueue(ctx context.Context, req store.EnqueueRequest) ([]store.Admission, error) {
 	const (
-		enqueue = `select coalesce(array_to_string(taken, ' '), '') from sexton.enqueue($16::integer[], $17::boolean, $18::boolean, ` + taskParams + `) taken`
+		enqueue = `select coalesce(array_to_string(taken, ' '), '') from sexton.add_tasks($tasks, $1::boolean, expect_new => $2::boolean) taken`
 		// The host's commit is out of sight, so this process needs the notification too.
-		inHostTx = `select *, sexton.announce($19::text, '') from (` + enqueue + ` where sexton.require_format($20::integer) is not null) e`
+		inHostTx = `select *, sexton.announce($3::text, '') from (` + enqueue + ` where sexton.require_format($4::integer) is not null) e`
 	)
 	var (
 		taken, hints string
 		err          error
 	)
-	hopeful := req.Tx == nil && len(req.Tasks) >= 16 && s.wary.Add(-1) < 0
-	args := taskArgs(req.Tasks, positionsByID(req.Tasks), req.Independent, hopeful)
+	expectNew := req.Tx == nil && len(req.Tasks) >= 16 && s.expectDuplicates.Add(-1) < 0
 	switch {
 	case req.Tx != nil:
-		err = s.schema.QueryIn(ctx, req.Tx, SQL(inHostTx, append(args, s.channel, int32(Format))...), &taken, &hints)
+		err = s.schema.QueryIn(ctx, req.Tx, SQL(inHostTx, req.Independent, expectNew, s.channel, int32(Format)).withTasks(req.Tasks), &taken, &hints)
 	case req.Independent:
-		err = s.writeAs(ctx, s.pool, Hurry, SQL(enqueue, args...).Into(&taken))
+		err = s.writeAs(ctx, s.pool, Hurry, SQL(enqueue, req.Independent, expectNew).withTasks(req.Tasks).Into(&taken))
 	default:
-		err = s.writeAs(ctx, s.pool, Call, SQL(enqueue, args...).Into(&taken))
+		err = s.writeAs(ctx, s.pool, Call, SQL(enqueue, req.Independent, expectNew).withTasks(req.Tasks).Into(&taken))
 	}
 	if err != nil {
 		return nil, err
 	}
 
 	if taken != "" {
-		s.wary.Store(20)
+		s.expectDuplicates.Store(20)
 	}
 	admissions := make([]store.Admission, len(req.Tasks))
 	for field := range strings.FieldsSeq(taken) {

@@ -22,8 +22,8 @@ type claimState struct {
 	polls sync.Map // worker ID to *workerPoll
 	// limitsRest is the end of a limitsRestFor.
 	limitsRest atomic.Pointer[time.Time]
-	// wary counts down the large enqueues that still expect a taken ID, since one was last met.
-	wary atomic.Int64
+	// expectDuplicates counts down the large enqueues that still expect a taken ID, since one was last met.
+	expectDuplicates atomic.Int64
 }
 
 // Exchange implements [store.Store]. With nothing to settle and no lane due, it makes no round trip.
@@ -213,7 +213,7 @@ func (c *claimPlan) choose(fronts map[Lane]Front, now int64) {
 }
 
 func (c *claimPlan) statement() Statement {
-	statement := SQL(`select * from sexton.claim($1, $2, $3::jsonb, $4)`, c.req.Worker, c.req.Token, toJSON(c.wants), c.room)
+	statement := SQL(`select * from sexton.claim_tasks($1, $2, $3::jsonb, $4)`, c.req.Worker, c.req.Token, toJSON(c.wants), c.room)
 	statement.Read = func(rows pgx.Rows) error {
 		c.tasks, c.found = nil, map[Lane]Front{}
 		var (
@@ -224,7 +224,7 @@ func (c *claimPlan) statement() Statement {
 		_, err := pgx.ForEachRow(rows, []any{
 			&n, &t.Seq, (*Time)(&t.RunAt), (*Time)(&t.StartedAt), (*Text)(&t.ID), (*Text)(&t.Key),
 			(*[]byte)(&t.Payload), &meta, (*Time)(&t.CreatedAt), (*Int)(&t.MaxAttempts), (*Int)(&t.MaxCrashes),
-			&past,
+			&past, (*Text)(&t.Tenant), (*Text)(&t.Parent),
 		}, func() error {
 			want := &c.wants[n]
 			lane := Lane{Kind: want.Kind, Queue: want.Queue, Rank: want.Rank}

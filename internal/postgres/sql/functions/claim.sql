@@ -205,10 +205,10 @@ end $$;
 
 -- Claims from the wanted lanes in turn. It returns a row for each task, and then for the lane a row
 -- without an id: its seq and run_at are where to look from next, and its wake is when.
-create or replace function sexton.claim(the_worker text, the_token bigint, wants jsonb, room integer[])
+create or replace function sexton.claim_tasks(the_worker text, the_token bigint, wants jsonb, room integer[])
 returns table (
     lane integer, seq bigint, run_at timestamptz, wake timestamptz, id text, key text, payload bytea, meta jsonb,
-    created_at timestamptz, max_attempts integer, max_crashes smallint, past jsonb
+    created_at timestamptz, max_attempts integer, max_crashes smallint, past jsonb, tenant text, parent text
 ) language plpgsql as $$
 #variable_conflict use_column
 declare
@@ -298,14 +298,14 @@ begin
             if sexton.consecutive(seqs) then
                 return query
                 select lane, seq, run_at, moment, id::text, key::text, payload, meta, created_at, max_attempts, max_crashes,
-                    case when seq = any (seasoned) then sexton.past(seq) end
+                    case when seq = any (seasoned) then sexton.past(seq) end, tenant::text, parent::text
                 from sexton.task where seq between seqs[1] and seqs[cardinality(seqs)] order by seq;
             else
                 return query
                 select lane, seq, run_at, moment, id::text, key::text, payload, meta, created_at, max_attempts, max_crashes,
-                    case when seq = any (seasoned) then sexton.past(seq) end
+                    case when seq = any (seasoned) then sexton.past(seq) end, tenant::text, parent::text
                 from (select unnest(seqs) as wanted) s, lateral (
-                    select seq, run_at, id, key, payload, meta, created_at, max_attempts, max_crashes
+                    select seq, run_at, id, key, payload, meta, created_at, max_attempts, max_crashes, tenant, parent
                     from sexton.task where seq = wanted offset 0) t;
             end if;
             get diagnostics moved = row_count;

@@ -1,52 +1,112 @@
--- Adding tasks.
+-- Adding tasks. Every task comes in through add_tasks.
 
--- Adds tasks, and returns the positions of those whose ID was taken: as they are for a
--- duplicate, and negated for a conflict. It never raises for either, since it may run in the
+-- Describes a task, with the defaults of store.NewTask. Null is for ever in retention and keep_id.
+create or replace function sexton.describe_task(
+    id text, kind text, queue text, payload bytea, retention bigint, keep_id bigint,
+    key text default null, tenant text default null, parent text default null, priority integer default 0, meta jsonb default null,
+    run_at timestamptz default null, delay bigint default null, debounce boolean default false,
+    max_attempts integer default null, max_crashes integer default null
+) returns sexton.new_task language sql immutable
+    return row(id, kind, queue, payload, retention, keep_id, key, tenant, parent, priority, meta, run_at, delay, debounce,
+        coalesce(max_attempts, 25), coalesce(max_crashes, 5))::sexton.new_task;
+
+-- Turns rows into columns.
+create or replace function sexton.pack_tasks(tasks sexton.new_task[]) returns sexton.new_tasks language plpgsql immutable as $$
+begin
+    return (
+        select row(array_agg(ordinality::integer order by id collate "C", ordinality),
+            array_agg(id), array_agg(payload), array_agg(key), array_agg(tenant), array_agg(parent), array_agg(meta::text),
+            array_agg(run_at), array_agg(delay), array_agg(ordinality::integer order by ordinality), array_agg(kind), array_agg(queue),
+            array_agg(priority), array_agg(debounce), array_agg(max_attempts), array_agg(max_crashes), array_agg(retention), array_agg(keep_id)
+        )::sexton.new_tasks
+        from unnest(tasks) with ordinality);
+end $$;
+
+-- Turns columns into rows, in the same order.
+create or replace function sexton.unpack_tasks(tasks sexton.new_tasks) returns sexton.new_task[] language plpgsql immutable as $$
+begin
+    return array(
+        select row(t.id, s.kind, s.queue, t.payload, s.retention, s.keep_id, t.key, t.tenant, t.parent, s.priority, t.meta::jsonb,
+            t.run_at, t.delay, s.debounce, s.max_attempts, s.max_crashes)::sexton.new_task
+        from unnest(tasks.ids, tasks.payloads, tasks.keys, tasks.tenants, tasks.parents, tasks.metas, tasks.run_ats, tasks.delays, tasks.shapes)
+            with ordinality t(id, payload, key, tenant, parent, meta, run_at, delay, shape, position),
+        lateral (select tasks.kinds[shape], tasks.queues[shape], tasks.priorities[shape], tasks.debounces[shape],
+            tasks.attempt_budgets[shape], tasks.crash_budgets[shape], tasks.retentions[shape], tasks.keep_ids[shape]
+        ) s(kind, queue, priority, debounce, max_attempts, max_crashes, retention, keep_id)
+        order by t.position);
+end $$;
+
+-- Adds tasks, and returns the positions of those whose ID was taken, or null if there are none: as they
+-- are for a duplicate, and negated for a conflict. It never raises for either, since it may run in the
 -- host's transaction; for the same reason it pins its own plans.
 --
--- picks holds the positions to add, in the order of their IDs: batches that meet in the
--- unique index then wait for each other and do not deadlock. The next six arrays have an
--- element for each position, or are null if no task needs them. The rest have one for each
--- shape, which is a set of options that many tasks share.
+--   independent  lets the others be added in spite of a conflict
+--   positions    adds only these of the tasks
+--   the_parent   is the parent of those that name none
+--   expect_new   first tries a plain insert, which saves a quarter of the cost if no ID is taken. That needs
+--                a subtransaction, and a host's transaction with too many of those slows every other.
 --
--- offset 0 keeps each task's shape from being looked up again for each column.
---
--- hopeful first tries a plain insert, which saves a quarter of the cost if no ID is taken. It
--- needs a subtransaction, and a host's transaction with too many of those slows every other.
-create or replace function sexton.enqueue(
-    picks integer[], independent boolean, hopeful boolean,
-    ids text[], payloads bytea[], keys text[], metas text[], run_ats timestamptz[], delays bigint[],
-    shapes integer[], kinds text[], queues text[], priorities integer[], debounces boolean[],
-    attempt_budgets integer[], crash_budgets integer[], retentions bigint[], keep_ids bigint[]
+-- Tasks are inserted in the order of their IDs, so that batches which meet in the unique index wait for each other
+-- and do not deadlock. offset 0 keeps each task's shape from being looked up again for each column.
+create or replace function sexton.add_tasks(
+    tasks sexton.new_tasks, independent boolean default true, positions integer[] default null,
+    the_parent text default null, expect_new boolean default false
 ) returns integer[] language plpgsql
 set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off set jit = off
 as $$
 declare
+    -- An array in a variable finds any element at once. One in a field is searched from its start.
+    picks           integer[] := tasks.by_id;
+    ids             text[] := tasks.ids;
+    payloads        bytea[] := tasks.payloads;
+    keys            text[] := tasks.keys;
+    tenants         text[] := tasks.tenants;
+    parents         text[] := tasks.parents;
+    metas           text[] := tasks.metas;
+    run_ats         timestamptz[] := tasks.run_ats;
+    delays          bigint[] := tasks.delays;
+    shapes          integer[] := tasks.shapes;
+    kinds           text[] := tasks.kinds;
+    queues          text[] := tasks.queues;
+    priorities      integer[] := tasks.priorities;
+    debounces       boolean[] := tasks.debounces;
+    attempt_budgets integer[] := tasks.attempt_budgets;
+    crash_budgets   integer[] := tasks.crash_budgets;
+    retentions      bigint[] := tasks.retentions;
+    keep_ids        bigint[] := tasks.keep_ids;
+
     moment  timestamptz := clock_timestamp();
     seqs    bigint[] := array(select nextval('sexton.task_seq') from (select generate_series(1, cardinality(ids))) i);
     taken   integer[];
     added   bigint;
     settled boolean;
 begin
-    if hopeful then
+    if positions is not null then
+        picks := array(select i from unnest(positions) i order by ids[i] collate "C", i);
+    end if;
+    if coalesce(cardinality(picks), 0) = 0 then
+        return null;
+    end if;
+
+    if expect_new then
         begin
             insert into sexton.task (seq, created_at, run_at, retention, keep_id, max_attempts, max_crashes,
-                priority, debounce, id, kind, queue, key, payload, meta)
+                priority, debounce, id, kind, queue, key, tenant, parent, payload, meta)
             select seqs[i], moment, coalesce(run_ats[i], moment + sexton.micros(delays[i]), moment), retentions[s], keep_ids[s],
                 attempt_budgets[s], crash_budgets[s], priorities[s], debounces[s], ids[i], kinds[s], queues[s],
-                keys[i], payloads[i], metas[i]::jsonb
+                keys[i], tenants[i], coalesce(parents[i], the_parent), payloads[i], metas[i]::jsonb
             from (select i, shapes[i] as s from (select unnest(picks) i) i offset 0) p;
         exception when unique_violation then
-            hopeful := false;
+            expect_new := false;
         end;
     end if;
 
-    while not hopeful loop
+    while not expect_new loop
         insert into sexton.task (seq, created_at, run_at, retention, keep_id, max_attempts, max_crashes,
-            priority, debounce, id, kind, queue, key, payload, meta)
+            priority, debounce, id, kind, queue, key, tenant, parent, payload, meta)
         select seqs[i], moment, coalesce(run_ats[i], moment + sexton.micros(delays[i]), moment), retentions[s], keep_ids[s],
             attempt_budgets[s], crash_budgets[s], priorities[s], debounces[s], ids[i], kinds[s], queues[s],
-            keys[i], payloads[i], metas[i]::jsonb
+            keys[i], tenants[i], coalesce(parents[i], the_parent), payloads[i], metas[i]::jsonb
         from (select i, shapes[i] as s from (select unnest(picks) i) i offset 0) p
         on conflict (id) do nothing;
         get diagnostics added = row_count;
@@ -74,9 +134,9 @@ begin
     if taken is not null then
         picks := array(select unnest(picks) except select abs(unnest(taken)));
     end if;
-    insert into sexton.ready (seq, due, retention, step, rank, debounce, kind, queue, key)
+    insert into sexton.ready (seq, due, retention, step, rank, debounce, kind, queue, key, bytes)
     select seqs[i], greatest(moment, coalesce(run_ats[i], moment + sexton.micros(delays[i]))), retentions[s], 1, 4 * priorities[s],
-        debounces[s], kinds[s], queues[s], keys[i]
+        debounces[s], kinds[s], sexton.line(queues[s], tenants[i]), keys[i], octet_length(payloads[i])
     from (select i, shapes[i] as s from (select unnest(picks) i order by 1) i offset 0) p;
     return taken;
 end $$;
