@@ -17,11 +17,11 @@ const taskParams = `$1::text[], $2::bytea[], $3::text[], $4::text[], $5::timesta
 
 // taskArgs returns the values of taskParams, followed by more.
 func taskArgs(tasks []store.NewTask, more ...any) []any {
-	columns := taskColumns(tasks)
+	columns := newTasksArgs(tasks)
 	return slices.Concat(columns[1:4], columns[5:], more)
 }
 
-// newTasks makes a value of the SQL type new_tasks from taskColumns. Each $ still lacks its number.
+// newTasks makes a value of the SQL type new_tasks from newTasksArgs. Each $ still lacks its number.
 const newTasks = `row($::integer[], $::text[], $::bytea[], $::text[], $::text[], null, $::text[], $::timestamptz[], $::bigint[],
 	$::integer[], $::text[], $::text[], $::integer[], $::boolean[], $::integer[], $::integer[], $::bigint[], $::bigint[])::sexton.new_tasks`
 
@@ -32,7 +32,7 @@ func (s Statement) withTasks(tasks []store.NewTask) Statement {
 		parts[i] = strconv.Itoa(len(s.Args)+i) + parts[i]
 	}
 	s.SQL = strings.ReplaceAll(s.SQL, "$tasks", strings.Join(parts, "$"))
-	s.Args = slices.Concat(s.Args, taskColumns(tasks))
+	s.Args = slices.Concat(s.Args, newTasksArgs(tasks))
 	return s
 }
 
@@ -44,8 +44,8 @@ type taskShape struct {
 	retention, keepID                 time.Duration
 }
 
-// taskColumns returns the values of the parameters in newTasks.
-func taskColumns(tasks []store.NewTask) []any {
+// newTasksArgs returns the values of the parameters in newTasks.
+func newTasksArgs(tasks []store.NewTask) []any {
 	var shapes []taskShape
 	known := map[taskShape]int32{}
 	shapeOf := Column(tasks, func(t *store.NewTask) int32 {

@@ -17,6 +17,7 @@ import (
 // claimState is what a Store remembers between its enqueues and claims.
 type claimState struct {
 	lanes Lanes
+	notes noteReader
 	// news counts the hints after which no front can be trusted.
 	news  atomic.Int64
 	polls sync.Map // worker ID to *workerPoll
@@ -28,6 +29,7 @@ type claimState struct {
 
 // Exchange implements [store.Store]. With nothing to settle and no lane due, it makes no round trip.
 func (s *Store) Exchange(ctx context.Context, req store.ExchangeRequest) (store.ExchangeResult, error) {
+	s.readNotes(ctx, &s.notes, req)
 	claim := newClaimPlan(req)
 	if err := s.poll(ctx, claim); err != nil {
 		return store.ExchangeResult{}, err
@@ -71,8 +73,24 @@ func (s *Store) Exchange(ctx context.Context, req store.ExchangeRequest) (store.
 	case claim.hoped && !slices.ContainsFunc(claim.tasks, func(t store.Task) bool { return claim.limited(t.Kind) }):
 		s.limitsRest.Store(new(time.Now().Add(limitsRestFor)))
 	}
+	result.Next = min(result.Next, s.notes.next())
 	return result, nil
 }
+
+// takeHint takes in one line of hints, other than a HintRevoke.
+func (c *claimState) takeHint(hint string) {
+	switch hint {
+	case HintNotes:
+		c.notes.hear()
+	case HintPoll:
+		c.news.Add(1)
+	default:
+		c.lanes.Hear(hint)
+	}
+}
+
+// forgetWorker drops what is remembered of a worker that has ended.
+func (c *claimState) forgetWorker(id string) { c.polls.Delete(id) }
 
 // claimPlan is the claiming half of one Exchange.
 type claimPlan struct {

@@ -286,12 +286,12 @@ begin
             end if;
 
             with gone as (
-                delete from sexton.ready where ctid = any (picked) returning seq, due, retention, step, attempt, failures, crashes, unknown, key
+                delete from sexton.ready where ctid = any (picked) returning seq, due, retention, step, attempt, failures, crashes, unknown, key, spawn, waiting
             )
             insert into sexton.running (seq, token, due, started_at, retention, step, attempt, failures, crashes,
-                unknown, counted, on_failed, key_limit, worker, kind, queue, key)
+                unknown, counted, on_failed, key_limit, worker, kind, queue, key, spawn, waiting)
             select seq, the_token, due, moment, retention, step, coalesce(attempt, 0) + 1, coalesce(failures, 0), coalesce(crashes, 0),
-                coalesce(unknown, false), w.global_limit is not null, w.on_failed, w.key_limit, the_worker, w.kind, w.queue, key
+                coalesce(unknown, false), w.global_limit is not null, w.on_failed, w.key_limit, the_worker, w.kind, w.queue, key, spawn, waiting
             from gone;
 
             -- The two differ only in how they reach the tasks.

@@ -42,7 +42,7 @@ end $$;
 --
 --   independent  lets the others be added in spite of a conflict
 --   positions    adds only these of the tasks
---   the_parent   is the parent of those that name none
+--   the_parent   is the parent of those that name none; the_spawn and the_lineage go with it
 --   expect_new   first tries a plain insert, which saves a quarter of the cost if no ID is taken. That needs
 --                a subtransaction, and a host's transaction with too many of those slows every other.
 --
@@ -50,7 +50,7 @@ end $$;
 -- and do not deadlock. offset 0 keeps each task's shape from being looked up again for each column.
 create or replace function sexton.add_tasks(
     tasks sexton.new_tasks, independent boolean default true, positions integer[] default null,
-    the_parent text default null, expect_new boolean default false
+    the_parent text default null, the_spawn bigint default null, the_lineage text[] default null, expect_new boolean default false
 ) returns integer[] language plpgsql
 set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off set jit = off
 as $$
@@ -91,10 +91,10 @@ begin
     if expect_new then
         begin
             insert into sexton.task (seq, created_at, run_at, retention, keep_id, max_attempts, max_crashes,
-                priority, debounce, id, kind, queue, key, tenant, parent, payload, meta)
+                priority, debounce, id, kind, queue, key, tenant, parent, spawn, lineage, payload, meta)
             select seqs[i], moment, coalesce(run_ats[i], moment + sexton.micros(delays[i]), moment), retentions[s], keep_ids[s],
                 attempt_budgets[s], crash_budgets[s], priorities[s], debounces[s], ids[i], kinds[s], queues[s],
-                keys[i], tenants[i], coalesce(parents[i], the_parent), payloads[i], metas[i]::jsonb
+                keys[i], tenants[i], coalesce(parents[i], the_parent), the_spawn, the_lineage, payloads[i], metas[i]::jsonb
             from (select i, shapes[i] as s from (select unnest(picks) i) i offset 0) p;
         exception when unique_violation then
             expect_new := false;
@@ -103,10 +103,10 @@ begin
 
     while not expect_new loop
         insert into sexton.task (seq, created_at, run_at, retention, keep_id, max_attempts, max_crashes,
-            priority, debounce, id, kind, queue, key, tenant, parent, payload, meta)
+            priority, debounce, id, kind, queue, key, tenant, parent, spawn, lineage, payload, meta)
         select seqs[i], moment, coalesce(run_ats[i], moment + sexton.micros(delays[i]), moment), retentions[s], keep_ids[s],
             attempt_budgets[s], crash_budgets[s], priorities[s], debounces[s], ids[i], kinds[s], queues[s],
-            keys[i], tenants[i], coalesce(parents[i], the_parent), payloads[i], metas[i]::jsonb
+            keys[i], tenants[i], coalesce(parents[i], the_parent), the_spawn, the_lineage, payloads[i], metas[i]::jsonb
         from (select i, shapes[i] as s from (select unnest(picks) i) i offset 0) p
         on conflict (id) do nothing;
         get diagnostics added = row_count;
@@ -134,9 +134,9 @@ begin
     if taken is not null then
         picks := array(select unnest(picks) except select abs(unnest(taken)));
     end if;
-    insert into sexton.ready (seq, due, retention, step, rank, debounce, kind, queue, key, bytes)
+    insert into sexton.ready (seq, due, retention, step, rank, debounce, kind, queue, key, spawn, bytes)
     select seqs[i], greatest(moment, coalesce(run_ats[i], moment + sexton.micros(delays[i]))), retentions[s], 1, 4 * priorities[s],
-        debounces[s], kinds[s], sexton.line(queues[s], tenants[i]), keys[i], octet_length(payloads[i])
+        debounces[s], kinds[s], sexton.line(queues[s], tenants[i]), keys[i], the_spawn, octet_length(payloads[i])
     from (select i, shapes[i] as s from (select unnest(picks) i order by 1) i offset 0) p;
     return taken;
 end $$;

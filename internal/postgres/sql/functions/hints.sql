@@ -25,6 +25,7 @@ begin
                 line := set_config('lock_timeout', '0', true);
             end if;
             foreach line in array string_to_array(rtrim(hints, e'\n'), e'\n') loop
+                continue when line = 'notes' and sender <> ''; -- the sender reads its own notes
                 line := pg_notify(channel, sender || ' ' || line);
             end loop;
         end if;
