@@ -1,0 +1,275 @@
+// Package wait lets any number of callers wait for tasks to end, at the cost of one poll at a time.
+package wait
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/sexton/sexton/internal/steady"
+	"github.com/sexton/sexton/store"
+)
+
+const (
+	// maxOutage is how long the Store may fail without a break before the waiters get its error.
+	maxOutage = 5 * time.Minute
+	// pollTimeout keeps a silent connection from holding up every waiter.
+	pollTimeout = 10 * time.Second
+	// maxReads bounds the reads of whole tasks, so that many waits which end together leave connections for others.
+	maxReads = 8
+	// lastLook is how long a waiter whose context has ended may take to read the task.
+	lastLook = 100 * time.Millisecond
+)
+
+// Group is the callers that wait on one Store. The zero value is ready.
+type Group struct {
+	mu     sync.Mutex
+	poller *poller // nil while nobody waits
+}
+
+// poller is the goroutine that polls for all waiters. The first one starts it, and the last one stops it.
+type poller struct {
+	store    store.Store
+	interval time.Duration // the longest between two polls for a waiter
+	joined   chan struct{}
+	reads    chan struct{}
+	stop     func()
+
+	mu      sync.Mutex
+	waiters map[*waiter]bool
+}
+
+type waiter struct {
+	id    string
+	began time.Time
+	news  chan error // nil says that the task has ended or is gone
+
+	// The poller's lock guards these.
+	state  store.State     // as last seen
+	next   time.Time       // when to poll for it
+	ended  <-chan struct{} // StatesResult.Ended of its latest poll
+	paused bool            // it has news, and is not polled for until it has read the task
+}
+
+// Until returns a task once it has ended. If ctx ends first, it returns as much of the task as it knows, and an error.
+func (g *Group) Until(ctx context.Context, st store.Store, interval time.Duration, id string) (store.Task, error) {
+	w := &waiter{id: id, began: time.Now(), news: make(chan error, 1)}
+	p := g.join(ctx, st, interval, w)
+	defer g.leave(w)
+	var outage outage
+	for {
+		p.include(w)
+		select {
+		case err := <-w.news:
+			if err != nil {
+				return store.Task{}, err
+			}
+			task, err := p.read(ctx, id)
+			if err == nil && task.State.Final() || ctx.Err() == nil && outage.lasting(err) {
+				return task, err
+			}
+		case <-ctx.Done():
+			return p.giveUp(ctx, w)
+		}
+	}
+}
+
+func (g *Group) join(ctx context.Context, st store.Store, interval time.Duration, w *waiter) *poller {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.poller == nil {
+		// A pool's hooks may read the context's values, so the polls have those of the first waiter.
+		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		p := &poller{store: st, interval: interval, joined: make(chan struct{}, 1), reads: make(chan struct{}, maxReads), waiters: map[*waiter]bool{}}
+		var running sync.WaitGroup
+		running.Go(func() { p.run(ctx) })
+		p.stop = func() {
+			cancel()
+			running.Wait()
+		}
+		g.poller = p
+	}
+	g.poller.mu.Lock()
+	defer g.poller.mu.Unlock()
+	g.poller.waiters[w] = true
+	return g.poller
+}
+
+func (g *Group) leave(w *waiter) {
+	g.mu.Lock()
+	p := g.poller
+	p.mu.Lock()
+	delete(p.waiters, w)
+	last := len(p.waiters) == 0
+	p.mu.Unlock()
+	if last {
+		g.poller = nil
+	}
+	g.mu.Unlock()
+	if last {
+		p.stop()
+	}
+}
+
+// include has the poller poll for a waiter, from its next time on.
+func (p *poller) include(w *waiter) {
+	p.mu.Lock()
+	w.paused = w.paused && len(w.news) > 0
+	p.mu.Unlock()
+	select {
+	case p.joined <- struct{}{}:
+	default:
+	}
+}
+
+func (p *poller) read(ctx context.Context, id string) (store.Task, error) {
+	select {
+	case p.reads <- struct{}{}:
+		defer func() { <-p.reads }()
+	case <-ctx.Done():
+		return store.Task{}, ctx.Err()
+	}
+	got, err := p.store.Get(ctx, store.GetRequest{ID: id})
+	return got.Task, err
+}
+
+func (p *poller) giveUp(ctx context.Context, w *waiter) (store.Task, error) {
+	p.mu.Lock()
+	state := w.state
+	p.mu.Unlock()
+	if state == "" {
+		return store.Task{}, fmt.Errorf("sexton: the Store has not said where the task stands: %w", ctx.Err())
+	}
+	brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastLook)
+	defer cancel()
+	task, err := p.read(brief, w.id)
+	if err != nil {
+		task = store.Task{ID: w.id, State: state}
+	} else if task.State.Final() {
+		return task, nil
+	}
+	return task, fmt.Errorf("sexton: the task is still %s: %w", task.State, ctx.Err())
+}
+
+// outage follows a run of errors.
+type outage struct{ since time.Time }
+
+// lasting notes how a call ended, and reports whether it is no use to try again.
+func (o *outage) lasting(err error) bool {
+	if err == nil {
+		o.since = time.Time{}
+		return false
+	}
+	if o.since.IsZero() {
+		o.since = time.Now()
+	}
+	return time.Since(o.since) >= maxOutage ||
+		errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrSchema) || errors.Is(err, errors.ErrUnsupported)
+}
+
+func (p *poller) run(ctx context.Context) {
+	var outage outage
+	var ended <-chan struct{} // from the latest poll
+	for {
+		began := time.Now()
+		if due := p.due(ended); len(due) > 0 {
+			res, err := p.poll(ctx, due)
+			p.tell(due, res, err, outage.lasting(err))
+			ended = res.Ended
+			// Polling takes at most half of one connection's time.
+			if !steady.Sleep(ctx, time.Since(began)) {
+				return
+			}
+		}
+
+		var timer <-chan time.Time
+		if wait, ok := p.untilNext(ended); ok {
+			timer = time.After(wait)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-p.joined:
+		case <-ended:
+			ended = nil
+		case <-timer:
+		}
+	}
+}
+
+// due returns the waiters to poll for now. One that is halfway to its next poll comes along, so that they fall into step.
+func (p *poller) due(ended <-chan struct{}) []*waiter {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var due []*waiter
+	now := time.Now()
+	for w := range p.waiters {
+		if w.needsPolls(ended) && w.next.Sub(now) <= p.pace(w, now)/2 {
+			due = append(due, w)
+		}
+	}
+	return due
+}
+
+// pace is the time between two polls for a waiter. It starts short, since most waits are.
+func (p *poller) pace(w *waiter, now time.Time) time.Duration {
+	return min(time.Millisecond+now.Sub(w.began)/4, p.interval)
+}
+
+// needsPolls is false while the waiter reads its task, and while the Store has promised to say when any task ends.
+func (w *waiter) needsPolls(ended <-chan struct{}) bool {
+	return !w.paused && (w.ended == nil || w.ended != ended)
+}
+
+func (p *poller) untilNext(ended <-chan struct{}) (wait time.Duration, ok bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	wait = p.interval
+	now := time.Now()
+	for w := range p.waiters {
+		if w.needsPolls(ended) {
+			wait, ok = min(wait, w.next.Sub(now)), true
+		}
+	}
+	return wait, ok
+}
+
+func (p *poller) poll(ctx context.Context, due []*waiter) (store.StatesResult, error) {
+	ids := make([]string, len(due))
+	for i, w := range due {
+		ids[i] = w.id
+	}
+	if p.store.Features().Has(store.FeatureOperations) {
+		ctx, cancel := context.WithTimeout(ctx, pollTimeout)
+		defer cancel()
+		return p.store.States(ctx, store.StatesRequest{IDs: ids})
+	}
+	res := store.StatesResult{States: make([]store.State, len(ids))}
+	for i, id := range ids {
+		got, err := p.store.Get(ctx, store.GetRequest{ID: id, Brief: true})
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return store.StatesResult{}, err
+		}
+		res.States[i] = got.Task.State
+	}
+	return res, nil
+}
+
+// tell hands out what a poll found, and sets the time of the next.
+func (p *poller) tell(due []*waiter, res store.StatesResult, err error, lasting bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	for i, w := range due {
+		w.next, w.ended = now.Add(p.pace(w, now)), nil
+		switch {
+		case err == nil && (res.States[i] == store.Pending || res.States[i] == store.Running):
+			w.state, w.ended = res.States[i], res.Ended
+		case err == nil || lasting:
+			w.paused = true
+			w.news <- err
+		}
+	}
+}
