@@ -2,8 +2,6 @@ package memory
 
 import (
 	"context"
-	"crypto/sha256"
-	"slices"
 
 	"github.com/sexton/sexton/store"
 )
@@ -31,7 +29,7 @@ func (s *Store) Change(ctx context.Context, req store.ChangeRequest) ([]string, 
 		switch {
 		case req.Action == store.Cancel && t.live():
 			s.cancel(t, change{reason: store.ReasonCanceled, note: note})
-		case req.Action == store.Retry && t.retriable():
+		case req.Action == store.Retry && t.retriable() && (!req.SkipSuperseded || t.last().change.Reason != store.ReasonSuperseded):
 			s.move(t, change{reason: store.ReasonRetried, note: note})
 			retried = append(retried, t)
 		case req.Action == store.Delete && t.state.Final() && !t.owesUndos():
@@ -54,52 +52,4 @@ func (s *Store) Change(ctx context.Context, req store.ChangeRequest) ([]string, 
 
 func (t *task) retriable() bool {
 	return (t.state == store.Failed || t.state == store.Canceled) && !t.undone
-}
-
-// Prune implements [store.Store].
-func (s *Store) Prune(ctx context.Context, req store.PruneRequest) (bool, error) {
-	if err := s.lock(ctx); err != nil {
-		return false, err
-	}
-	defer s.unlock()
-
-	for n := 0; n < req.Limit && s.markers.due(s.now); n++ {
-		delete(s.byID, s.markers.pop().id)
-	}
-	for n := 0; n < req.Limit && s.ended.due(s.now); {
-		// A task that is passed over is offered again when its parent ends, or its last undo is enqueued.
-		if t := s.ended.pop(); !t.owesUndos() && (t.origin == nil || !t.origin.parent.live()) {
-			s.remove(t)
-			n++
-		}
-	}
-	more := s.pruneRecords(req.Limit)
-	return more || s.markers.due(s.now) || s.ended.due(s.now), nil
-}
-
-// offerToPrune has Prune look at a done or canceled task once its retention has passed.
-func (s *Store) offerToPrune(t *task) {
-	if (t.state == store.Done || t.state == store.Canceled) && t.retention != store.Forever {
-		s.ended.push(t, t.last().at.add(t.retention), s.now)
-	}
-}
-
-// remove strips a task that has ended down to its marker, which has no state.
-func (s *Store) remove(t *task) {
-	s.leaveState(t)
-	keep, payload := t.keepID, t.payload
-	*t = task{id: t.id, seq: t.seq, class: t.class}
-	if keep == 0 {
-		delete(s.byID, t.id)
-	} else {
-		digest := sha256.Sum256([]byte(payload))
-		t.payload, t.marker = string(digest[:]), true
-		if keep != store.Forever {
-			s.markers.push(t, s.now.add(keep), s.now)
-		}
-	}
-	if s.removed++; s.removed > len(s.bySeq)/2 {
-		s.bySeq = slices.Clone(slices.DeleteFunc(s.bySeq, func(t *task) bool { return t.state == "" }))
-		s.removed = 0
-	}
 }

@@ -38,10 +38,7 @@ func (s *Store) Spawn(ctx context.Context, req store.SpawnRequest) error {
 	s.setStepState(t, spawn, store.StepDone)
 	from := &origin{parent: t, spawn: spawn}
 	for i := range req.Tasks {
-		child := s.takeID(&req.Tasks[i])
-		child.parent, child.origin, child.undone = t.id, from, t.undone
-		spawn.children = append(spawn.children, child)
-		s.insert(child)
+		spawn.children = append(spawn.children, s.addFrom(t, from, &req.Tasks[i]))
 	}
 	return nil
 }

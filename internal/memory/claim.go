@@ -4,147 +4,81 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/sexton/sexton/store"
 )
 
-// The tiers of a lane, from first to last.
-const (
-	tierSuspect = iota
-	tierResumed
-	tierOrdinary
-)
+// claim is the claiming half of one Exchange.
+type claim struct {
+	*Store
+	req    *store.ExchangeRequest
+	worker *workerState
 
-// laneRank tells apart the lanes of one kind and queue.
-type laneRank struct{ priority, tier int16 }
-
-// rank is that of the lane in which a pending task waits.
-func (t *task) rank() laneRank {
-	if t.crashes > 0 && (&store.Task{Crashes: t.crashes, MaxCrashes: t.maxCrashes}).Suspect() {
-		return laneRank{t.priority, tierSuspect}
-	}
-	switch t.last().change.Reason {
-	case store.ReasonInterrupted, store.ReasonUnseen, store.ReasonWorkerLost:
-		return laneRank{t.priority, tierResumed}
-	default:
-		return laneRank{t.priority, tierOrdinary}
-	}
-}
-
-// putInLane puts a pending task in its lane, at the time from which it counts as due.
-func (s *Store) putInLane(t *task) {
-	rank := t.rank()
-	lane := t.class.lanes[rank]
-	if lane == nil {
-		lane = &taskQueue{}
-		t.class.lanes[rank] = lane
-	}
-	lane.push(t, t.due, s.now)
-	s.wake = true
+	// The room that is left.
+	queueRoom, kindRoom map[string]int
+	suspect             bool
 }
 
 // laneView is a lane as one claim sees it.
 type laneView struct {
+	*lane
 	laneRank
-	tasks   *taskQueue
-	first   entry
 	class   *kindQueue
 	handler *store.Handler
+	head    entry   // what it offered when the view was made
 	snoozed instant // until when its kind is snoozed
 }
 
-// claimRoom is what a claim may still take.
-type claimRoom struct {
-	queues, kinds map[string]int
-	suspect       bool
-}
-
-// fits reports whether a task of this lane fits, leaving aside all that depends on the clock.
-func (r *claimRoom) fits(l *laneView) bool {
-	kind, limit := l.class.kind, l.handler.GlobalLimit
-	n, bounded := r.kinds[kind.name]
-	return r.queues[l.class.queue] > 0 &&
-		(!bounded || n > 0) &&
-		(l.tier != tierSuspect || r.suspect) &&
-		(limit == 0 || kind.limited < limit)
-}
-
-func (r *claimRoom) take(l *laneView) {
-	r.queues[l.class.queue]--
-	if n, bounded := r.kinds[l.class.kind.name]; bounded {
-		r.kinds[l.class.kind.name] = n - 1
-	}
-	r.suspect = r.suspect && l.tier != tierSuspect
-}
-
-// opens returns the time from which a task of this lane that is due at the given time can be claimed.
-func (l *laneView) opens(due, now instant) instant {
-	return max(due, l.snoozed, l.class.kind.bucket.nextToken(l.handler, now))
-}
-
 // claim takes tasks for a worker, and says how soon it could take more.
-func (s *Store) claim(w *workerState, req *store.ExchangeRequest) ([]store.Task, time.Duration) {
-	room := claimRoom{queues: maps.Clone(req.Queues), kinds: maps.Clone(req.Kinds), suspect: req.Suspect}
-	lanes := s.lanes(req.Handlers, &room)
+func (s *Store) claim(w *workerState, req *store.ExchangeRequest, res *store.ExchangeResult) {
+	c := &claim{Store: s, req: req, worker: w, queueRoom: maps.Clone(req.Queues), kindRoom: maps.Clone(req.Kinds), suspect: req.Suspect}
+	lanes := c.lanes()
 	slices.SortFunc(lanes, func(a, b laneView) int {
 		return cmp.Or(
 			cmp.Compare(b.priority, a.priority),
 			cmp.Compare(a.tier, b.tier),
-			cmp.Compare(a.first.at, b.first.at),
-			cmp.Compare(a.first.seq, b.first.seq),
+			cmp.Compare(a.head.at, b.head.at),
+			cmp.Compare(a.head.seq, b.head.seq),
 		)
 	})
-
-	var claimed []*task
 	for i := range lanes {
-		l := &lanes[i]
-		for room.fits(l) && l.opens(s.now, s.now) <= s.now && l.tasks.due(s.now) {
-			t := l.tasks.pop()
-			if t.key != "" && !s.passKey(t, l.handler.KeyLimit) {
-				continue
-			}
-			room.take(l)
-			l.class.kind.bucket.take(l.handler)
-			t.worker, t.token = w, req.Token
-			t.limited, t.onFailed = l.handler.GlobalLimit > 0, l.handler.OnFailed
-			s.move(t, change{reason: store.ReasonClaimed})
-			claimed = append(claimed, t)
+		c.drain(&lanes[i], res)
+	}
+	s.afterEnds() // of the tasks that were superseded
+	for _, l := range c.lanes() {
+		if opens := c.opens(&l); opens != never {
+			res.Next = min(res.Next, max(0, opens.sub(s.now)))
 		}
 	}
-	tasks := make([]store.Task, len(claimed))
-	for i, t := range claimed {
-		tasks[i] = t.export(false)
-	}
-
-	next := store.Forever
-	for _, l := range s.lanes(req.Handlers, &room) {
-		next = min(next, max(0, l.opens(l.first.at, s.now).sub(s.now)))
-	}
-	return tasks, next
 }
 
-// lanes returns the lanes of these handlers that are not empty or paused, and that there is room for.
-func (s *Store) lanes(handlers []store.Handler, room *claimRoom) []laneView {
+// lanes returns the lanes of the claim's kinds that are not empty or paused, and that there is room for.
+func (c *claim) lanes() []laneView {
 	var lanes []laneView
-	for i := range handlers {
-		kind := s.kinds[handlers[i].Kind]
-		if kind == nil || s.paused(store.ScopeKind, kind.name) {
+	for i := range c.req.Handlers {
+		h := &c.req.Handlers[i]
+		kind := c.kinds[h.Kind]
+		if kind == nil || c.paused(store.ScopeKind, kind.name) {
 			continue
 		}
-		l := laneView{handler: &handlers[i]}
-		if p, ok := s.pauses[pauseKey{store.ScopeSnooze, kind.name}]; ok {
+		l := laneView{handler: h}
+		if p, ok := c.pauses[pauseKey{store.ScopeSnooze, kind.name}]; ok {
 			l.snoozed = instant(p.Until.UnixMicro())
 		}
-		for queue, n := range room.queues {
+		for queue, n := range c.queueRoom {
 			l.class = kind.classes[queue]
-			if l.class == nil || n <= 0 || s.paused(store.ScopeQueue, queue) {
+			if l.class == nil || n <= 0 || c.paused(store.ScopeQueue, queue) {
 				continue
 			}
-			for l.laneRank, l.tasks = range l.class.lanes {
-				if l.first = l.tasks.first(); l.first.task == nil {
+			c.setKeyLimit(kind, h)
+			kind.terms = *h
+			for l.laneRank, l.lane = range l.class.lanes {
+				if l.tier != tierSuspect {
+					l.setBatchTerms(h.BatchSize, h.BatchWait, c.now)
+				}
+				if sh := l.next(); sh == nil {
 					delete(l.class.lanes, l.laneRank)
-				} else if room.fits(&l) {
+				} else if l.head = l.offer(sh); c.fits(&l) {
 					lanes = append(lanes, l)
 				}
 			}
@@ -153,125 +87,102 @@ func (s *Store) lanes(handlers []store.Handler, room *claimRoom) []laneView {
 	return lanes
 }
 
-// tokenBucket is a token bucket. It counts the tokens that are missing, so the zero value is full at any Burst.
-type tokenBucket struct {
-	missing int64
-	since   time.Time // when the next token began to grow
+// fits reports whether there is room for a task of this lane, leaving aside all that depends on the clock.
+func (c *claim) fits(l *laneView) bool {
+	kind, limit := l.class.kind, l.handler.GlobalLimit
+	n, bounded := c.kindRoom[kind.name]
+	return c.queueRoom[l.class.queue] > 0 &&
+		(!bounded || n > 0) &&
+		(l.tier != tierSuspect || c.suspect) &&
+		(limit == 0 || kind.slots < limit)
 }
 
-// nextToken refills the bucket, and returns the time from which it has a token.
-func (b *tokenBucket) nextToken(h *store.Handler, now instant) instant {
-	if h.Interval <= 0 {
-		return now
+// kindOpens returns the time from which a lane's snooze and its kind's rate allow a claim.
+func (c *claim) kindOpens(l *laneView) instant {
+	return max(l.snoozed, l.class.kind.bucket.nextToken(rate{l.handler.Interval, l.handler.Burst}, c.now))
+}
+
+// opens returns the time from which something could be claimed from a lane, which may be never.
+func (c *claim) opens(l *laneView) instant {
+	opens := never
+	for sh := l.next(); sh != nil && sh.at < opens && opens > c.now; sh = l.next() {
+		opens = min(opens, max(sh.at, l.class.kind.tenantOpens(sh.tenant, l.handler, c.now)))
+		defer l.resume(l.skip())
 	}
-	if grown := int64(now.time().Sub(b.since) / h.Interval); grown >= b.missing {
-		b.missing, b.since = 0, now.time()
-	} else if grown > 0 {
-		b.missing, b.since = b.missing-grown, b.since.Add(time.Duration(grown)*h.Interval)
-	}
-	if b.missing < int64(max(h.Burst, 1)) {
-		return now
-	}
-	return instant(b.since.Add(h.Interval).Add(time.Microsecond - 1).UnixMicro())
+	return max(opens, c.kindOpens(l))
 }
 
-func (b *tokenBucket) take(h *store.Handler) {
-	if h.Interval > 0 {
-		b.missing++
-	}
-}
-
-// keyState is the pending and running tasks of one kind and key. Its queues are ordered by Seq alone.
-type keyState struct {
-	pending, running taskQueue
-	debounced        taskQueue // those of pending that are
-	npending         int
-	nrunning         int
-	limit            int // the KeyLimit of the last claim that reached one of its tasks
-	// aside holds the tasks that were taken out of their lanes, so that claims do not meet them again and again.
-	aside map[parkedLane]*taskQueue
-}
-
-// parkedLane names the lane that tasks were set aside from.
-type parkedLane struct {
-	class *kindQueue
-	rank  laneRank
-}
-
-func (k *keyState) blocks(t *task) bool {
-	return k.limit > 0 && k.nrunning >= k.limit || k.limit == 1 && k.pending.first().task != t
-}
-
-// passKey reports whether a task that a claim has taken out of its lane may run.
-// If not, the task has been superseded or set aside.
-func (s *Store) passKey(t *task, limit int) bool {
-	k := t.class.kind.keys[t.key]
-	k.limit = limit
-	for t.debounce && k.debounced.due(s.now) {
-		older := k.debounced.pop()
-		if !k.debounced.due(s.now) {
-			k.debounced.push(older, 0, s.now)
-			break
+// drain takes all that it can from one lane. Each tenant in turn gives one task, or one batch.
+func (c *claim) drain(l *laneView, res *store.ExchangeResult) {
+	for c.fits(l) && c.kindOpens(l) <= c.now {
+		sh := l.next()
+		if sh == nil || sh.at > c.now {
+			return
 		}
-		s.move(older, change{reason: store.ReasonSuperseded})
+		if l.class.kind.tenantOpens(sh.tenant, l.handler, c.now) > c.now {
+			defer l.resume(l.skip())
+			continue
+		}
+		var tasks []*task
+		if l.batchSize > 0 {
+			tasks = c.takeBatch(l, sh)
+		} else if t := sh.tasks.pop(); c.takeTask(t, l.handler) {
+			tasks = []*task{t}
+		}
+		if tasks == nil {
+			continue
+		}
+		c.spend(l, sh)
+		if l.handler.BatchSize > 0 {
+			res.Batches = append(res.Batches, appendExports(nil, tasks))
+		} else {
+			res.Tasks = appendExports(res.Tasks, tasks)
+		}
 	}
-	if t.state != store.Pending {
+}
+
+func appendExports(out []store.Task, tasks []*task) []store.Task {
+	for _, t := range tasks {
+		out = append(out, t.export(false))
+	}
+	return out
+}
+
+// takeTask claims a task that has been taken out of its lane. If it reports false, the task was superseded or parked.
+func (c *claim) takeTask(t *task, h *store.Handler) bool {
+	k := t.keyUnder(h)
+	if c.supersedes(t) {
 		return false
 	}
-	if !k.blocks(t) {
-		return true
+	if k != nil && k.blocks(t) {
+		k.park(t, c.now)
+		return false
 	}
-	if k.aside == nil {
-		k.aside = map[parkedLane]*taskQueue{}
-	}
-	lane := parkedLane{t.class, t.rank()}
-	if k.aside[lane] == nil {
-		k.aside[lane] = &taskQueue{}
-	}
-	k.aside[lane].push(t, 0, s.now)
-	return false
+	c.start(t, h, &slot{})
+	return true
 }
 
-// moveInKey tells a task's key that the task has changed state.
-func (s *Store) moveInKey(t *task, from store.State) {
-	keys := t.class.kind.keys
-	k := keys[t.key]
-	if k == nil {
-		k = &keyState{}
-		keys[t.key] = k
+// start begins an attempt. The tasks of a batch share one slot.
+func (c *claim) start(t *task, h *store.Handler, in *slot) {
+	in.global, in.tenant = h.GlobalLimit > 0, h.TenantLimit > 0 && t.tenant != ""
+	t.worker, t.token, t.slot, t.onFailed = c.worker, c.req.Token, in, h.OnFailed
+	if t.debounce {
+		t.class.kind.debounce[t.key].started = t.seq
 	}
-	switch from {
-	case store.Pending:
-		k.npending--
-	case store.Running:
-		k.nrunning--
-	default:
-	}
-	switch t.state {
-	case store.Pending:
-		k.npending++
-		k.pending.push(t, 0, s.now)
-		if t.debounce {
-			k.debounced.push(t, 0, s.now)
-		}
-	case store.Running:
-		k.nrunning++
-		k.running.push(t, 0, s.now)
-	default:
-	}
-	if k.npending+k.nrunning == 0 {
-		delete(keys, t.key)
-		return
-	}
+	c.move(t, change{reason: store.ReasonClaimed})
+}
 
-	// One change makes room for one task at most. Each lane gets to offer one, because any
-	// lane may be paused or have no worker. Those that lose the race are set aside again.
-	for lane, aside := range k.aside {
-		if first := aside.first().task; first == nil {
-			delete(k.aside, lane)
-		} else if !k.blocks(first) {
-			first.due = s.now
-			s.putInLane(aside.pop())
-		}
+// spend charges one task or batch to the claim's room, to the rates, and to its tenant's turn.
+func (c *claim) spend(l *laneView, sh *share) {
+	kind, h := l.class.kind, l.handler
+	c.queueRoom[l.class.queue]--
+	if n, bounded := c.kindRoom[kind.name]; bounded {
+		c.kindRoom[kind.name] = n - 1
 	}
+	c.suspect = c.suspect && l.tier != tierSuspect
+	kind.bucket.take(rate{h.Interval, h.Burst}, c.now)
+	if sh.tenant != "" && h.TenantInterval > 0 {
+		kind.tenant(sh.tenant).bucket.take(rate{h.TenantInterval, h.TenantBurst}, c.now)
+	}
+	l.endTurn(sh, c.now)
 }

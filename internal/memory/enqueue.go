@@ -51,6 +51,19 @@ func (s *Store) add(n *store.NewTask) bool {
 	return true
 }
 
+// addFrom enqueues a follow-up, a child or an undo of a task. It returns nil if the ID is taken.
+func (s *Store) addFrom(source *task, o *origin, n *store.NewTask) *task {
+	if s.byID[n.ID] != nil {
+		return nil
+	}
+	t := s.takeID(n)
+	if t.from, t.origin = source.lineage(), o; o != nil {
+		t.parent, t.undone = source.id, source.undone && o.spawn != nil
+	}
+	s.insert(t)
+	return t
+}
+
 func (s *Store) takeID(n *store.NewTask) *task {
 	t := newTask(n, s.class(n.Kind, n.Queue), s.now)
 	s.byID[t.id] = t
@@ -62,5 +75,6 @@ func (s *Store) insert(t *task) {
 	s.seq++
 	t.seq = s.seq
 	s.bySeq = append(s.bySeq, t)
+	t.countDebounced(1)
 	s.move(t, change{reason: store.ReasonEnqueued})
 }

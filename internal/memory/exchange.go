@@ -28,7 +28,7 @@ func (s *Store) Exchange(ctx context.Context, req store.ExchangeRequest) (store.
 	}
 	s.afterEnds()
 	if w := s.workers[req.Worker]; w != nil && !w.lapsed(s.now) && req.Token > w.void {
-		res.Tasks, res.Next = s.claim(w, &req)
+		s.claim(w, &req, &res)
 	}
 	return res, nil
 }

@@ -3,12 +3,9 @@ package memory
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/sexton/sexton/store"
 )
-
-const keepOperations = 90 * 24 * time.Hour
 
 // addOperation puts an operator's action on record. It sets Seq and At, and sorts a copy of Names.
 func (s *Store) addOperation(o store.Operation) {

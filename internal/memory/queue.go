@@ -15,6 +15,14 @@ func (e entry) stale() bool { return e.version != len(e.task.history) }
 
 func (e entry) before(o entry) bool { return e.at < o.at || e.at == o.at && e.seq < o.seq }
 
+// earlier returns the entry that comes first. One with no task comes last.
+func earlier(a, b entry) entry {
+	if a.task == nil || b.task != nil && b.before(a) {
+		return b
+	}
+	return a
+}
+
 // taskQueue orders tasks by a time, and then by Seq. The zero value is empty.
 //
 // Most tasks are due when they arrive, and so arrive in order. Those go in a plain list,

@@ -65,6 +65,14 @@ func (s *Store) move(t *task, c change) {
 	if t.key != "" {
 		s.moveInKey(t, from)
 	}
+	if to.Final() {
+		s.noteEnd()
+	}
+	if c.reason == store.ReasonInterrupted && c.note.err != "" {
+		if t.lapses++; t.lapses%100 == 3 {
+			s.alert(store.Alert{Type: store.AlertTaskInterrupted, Kind: t.class.kind.name, TaskID: t.id, Error: c.note.err})
+		}
+	}
 	if to == store.Failed {
 		s.announceFailure(t, c.note.err)
 	}
@@ -77,7 +85,11 @@ func (s *Store) move(t *task, c change) {
 func (s *Store) setRunAt(t *task, c change) {
 	switch {
 	case c.keepPlace && c.reason == store.ReasonSnoozed:
+		t.runAt = t.due
 		return
+	case c.reason == store.ReasonRescheduled:
+		t.runAt = s.now.add(c.delay)
+		t.earliest = t.runAt
 	case c.reason == store.ReasonEnqueued:
 		t.runAt = t.earliest
 	case c.reason == store.ReasonRetried:
@@ -97,11 +109,11 @@ func (s *Store) leaveState(t *task) {
 	case store.Running:
 		delete(s.running, t.seq)
 		t.worker.running--
-		t.worker = nil
-		if t.limited {
-			t.class.kind.limited--
-			s.wake = true
+		if t.slot.tasks--; t.slot.tasks == 0 {
+			t.countSlot(-1)
+			s.wake = s.wake || t.slot.global || t.slot.tenant
 		}
+		t.worker, t.slot = nil, nil
 	case store.Failed:
 		delete(s.failed, t.seq)
 	default:
@@ -110,18 +122,19 @@ func (s *Store) leaveState(t *task) {
 
 // enterState puts a task wherever those in its new state are looked for.
 func (s *Store) enterState(t *task, to store.State) {
-	t.state = to
+	t.state, t.parked = to, false
 	t.class.add(to, 1)
 	switch to {
 	case store.Pending:
 		if t.runAt != never {
 			s.putInLane(t)
+			s.wake = true
 		}
 	case store.Running:
 		s.running[t.seq] = t
 		t.worker.running++
-		if t.limited {
-			t.class.kind.limited++
+		if t.slot.tasks++; t.slot.tasks == 1 {
+			t.countSlot(1)
 		}
 	case store.Failed:
 		s.failed[t.seq] = t
@@ -139,7 +152,7 @@ func (s *Store) announceFailure(t *task, cause string) {
 	meta := make(map[string]string, len(t.meta)+2)
 	maps.Copy(meta, t.meta)
 	meta[store.MetaFailedID], meta[store.MetaFailedError] = t.id, cause
-	s.add(&store.NewTask{
+	s.addFrom(t, nil, &store.NewTask{
 		ID:          fmt.Sprintf("sexton:failed:%d:%d", t.seq, t.attempt),
 		Kind:        t.class.kind.name + store.FailedSuffix,
 		Queue:       t.class.queue,

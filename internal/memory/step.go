@@ -96,11 +96,11 @@ func (s *Store) writeStep(t *task, w *store.StepWrite) *step {
 		return st
 	}
 
-	s.setStepState(t, st, w.State)
-	st.Result, st.Error, st.StartedAt = slices.Clone(w.Result), w.Error, s.now.add(-w.Took).time()
-	if w.State == store.StepStarted {
+	if repeat := st.State == store.StepStarted && st.Attempt == t.attempt; w.State == store.StepStarted && !repeat {
 		st.Tries++
 	}
+	s.setStepState(t, st, w.State)
+	st.Result, st.Error, st.StartedAt = slices.Clone(w.Result), w.Error, s.now.add(-w.Took).time()
 	if w.Undo != nil {
 		undo := *w.Undo
 		undo.Payload, undo.Meta = slices.Clone(undo.Payload), maps.Clone(undo.Meta)

@@ -18,10 +18,12 @@ import (
 // Store is what sexton.MemoryStore embeds, so each of its exported methods is public API.
 type Store struct {
 	store.Base
+	inspectData
 
 	mu           sync.Mutex
 	now          instant // read once for each call, so that the call happens at one instant
 	wake, revoke bool    // the hints to send when this call ends
+	alerted      bool    // this call has added an alert
 	justEnded    []*task // tasks whose end has yet to reach their relatives: see afterEnds
 	subscribers  []*store.OpenRequest
 
@@ -47,7 +49,7 @@ type Store struct {
 	serial  int64 // the last lease token, alert ID or operation Seq
 	leases  map[string]store.Lease
 	cursors map[string]cursorState
-	alerts  []store.Alert
+	alerts  []alert
 	watches map[string]*watchState
 }
 
@@ -109,11 +111,31 @@ func (s *Store) lock(ctx context.Context) error {
 	return nil
 }
 
-// unlock ends a call. It sends the hints afterwards, so that no subscriber's code runs under the mutex.
+// idleFor returns how long Recover and Prune will have nothing to do, or 0 if the Store is busy.
+func (s *Store) idleFor() time.Duration {
+	if len(s.running) > 0 || s.alerted {
+		return 0
+	}
+	until := never
+	if e := earlier(s.ended.first(), s.markers.first()); e.task != nil {
+		until = e.at
+	}
+	for _, w := range s.workers {
+		until = min(until, w.seen.add(w.terms.Lease))
+	}
+	return max(0, until.sub(s.now))
+}
+
+// unlock ends a call. It sends Revoke and Wake afterwards, so that they do not run under the mutex.
 func (s *Store) unlock() {
 	s.afterEnds()
+	for _, sub := range s.subscribers {
+		if sub.Idle != nil { // under the mutex, so that the last that it hears is the latest
+			sub.Idle(s.idleFor())
+		}
+	}
 	wake, revoke, subscribers := s.wake, s.revoke, s.subscribers
-	s.wake, s.revoke = false, false
+	s.wake, s.revoke, s.alerted = false, false, false
 	s.mu.Unlock()
 	for _, sub := range subscribers {
 		if revoke && sub.Revoke != nil {

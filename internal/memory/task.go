@@ -35,12 +35,14 @@ type task struct {
 	history []event
 	report  *taskReport  // nil for most tasks
 	worker  *workerState // while it runs
+	slot    *slot        // while it runs
+	from    *lineage     // nil unless it is a follow-up, a child or an undo
 	flow    *workflow    // nil unless it has steps or signals
 	origin  *origin      // nil unless it is a child or an undo
 
 	seq               int64
 	token             int64   // of the latest claim
-	earliest          instant // the RunAt that it was enqueued with
+	earliest          instant // the RunAt that it was enqueued with, or that its latest Reschedule gave it
 	runAt             instant // never, while it waits with no time limit
 	due               instant // when it last took its place in a lane
 	retention, keepID time.Duration
@@ -48,11 +50,12 @@ type task struct {
 	attempt               int
 	failures, maxAttempts int
 	crashes, maxCrashes   int
+	lapses                int // attempts that were interrupted because their worker's lease lapsed
 	priority              int16
 
 	debounce bool
 	unknown  bool // store.Task.OutcomeUnknown
-	limited  bool // the latest claim had a GlobalLimit
+	parked   bool // it is pending, and out of its lane until its key has room
 	onFailed bool // the latest claim asked for a follow-up
 	undone   bool // its undoing has begun, or that of a task that spawned it, at any height
 	marker   bool
@@ -207,72 +210,6 @@ func (t *task) events() []store.Event {
 		events[i], prev = out, out
 	}
 	return events
-}
-
-// kindState is what all the tasks of one kind share.
-type kindState struct {
-	name    string
-	classes map[string]*kindQueue // by queue
-	keys    map[string]*keyState  // those with a pending or running task
-	limited int                   // running attempts that count against a GlobalLimit
-	bucket  tokenBucket
-}
-
-// kindQueue is the tasks of one kind and queue.
-type kindQueue struct {
-	kind   *kindState
-	queue  string
-	lanes  map[laneRank]*taskQueue
-	count  store.Count
-	totals []*store.Total
-}
-
-func (s *Store) class(kind, queue string) *kindQueue {
-	k := s.kinds[kind]
-	if k == nil {
-		k = &kindState{name: kind, classes: map[string]*kindQueue{}, keys: map[string]*keyState{}}
-		s.kinds[kind] = k
-	}
-	c := k.classes[queue]
-	if c == nil {
-		c = &kindQueue{kind: k, queue: queue, lanes: map[laneRank]*taskQueue{}, count: store.Count{Kind: kind, Queue: queue}}
-		k.classes[queue] = c
-	}
-	return c
-}
-
-// counter returns the count of the tasks in a state, or nil if that is no state.
-func (c *kindQueue) counter(state store.State) *int64 {
-	switch state {
-	case store.Pending:
-		return &c.count.Pending
-	case store.Running:
-		return &c.count.Running
-	case store.Done:
-		return &c.count.Done
-	case store.Failed:
-		return &c.count.Failed
-	case store.Canceled:
-		return &c.count.Canceled
-	}
-	return nil
-}
-
-func (c *kindQueue) add(state store.State, n int64) {
-	if p := c.counter(state); p != nil {
-		*p += n
-	}
-}
-
-func (c *kindQueue) total(to store.State, reason store.Reason) *store.Total {
-	for _, t := range c.totals {
-		if t.Reason == reason && t.To == to {
-			return t
-		}
-	}
-	t := &store.Total{Kind: c.kind.name, Queue: c.queue, To: to, Reason: reason}
-	c.totals = append(c.totals, t)
-	return t
 }
 
 // firstN returns up to n items from the start of s.

@@ -59,12 +59,12 @@ func (s *Store) enqueueNextUndo(t *task) {
 	for f.undo = nil; f.undo == nil && len(f.owed) > 0; {
 		st := f.owed[len(f.owed)-1]
 		f.owed = f.owed[:len(f.owed)-1]
-		if st.undo == nil || s.byID[st.undo.ID] != nil { // it was erased, or its ID is taken
+		if st.undo == nil { // it was erased
 			continue
 		}
-		f.undo, st.UndoID = s.takeID(st.undo), st.undo.ID
-		f.undo.parent, f.undo.origin = t.id, &origin{parent: t}
-		s.insert(f.undo)
+		if f.undo = s.addFrom(t, &origin{parent: t}, st.undo); f.undo != nil {
+			st.UndoID = f.undo.id
+		}
 	}
 	if !t.owesUndos() {
 		s.offerToPrune(t)

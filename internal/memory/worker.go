@@ -94,10 +94,11 @@ func (s *Store) Leave(ctx context.Context, req store.LeaveRequest) error {
 
 	switch w := s.workers[req.Worker]; {
 	case w == nil:
-	case w.running > 0:
-		w.ended, w.seen = true, min(w.seen, s.now.add(-w.terms.Lease))
-	default:
+	case w.running == 0:
 		s.removeWorker(w)
+	case !w.ended:
+		w.ended, w.seen = true, min(w.seen, s.now.add(-w.terms.Lease))
+		s.noteLost(w, s.loads()[w])
 	}
 	return nil
 }
@@ -113,8 +114,11 @@ func (s *Store) Recover(ctx context.Context, req store.RecoverRequest) ([]store.
 	for _, w := range s.workers {
 		switch {
 		case !w.lapsed(s.now):
-		case w.ended, w.doubted != 0 && w.doubted.add(w.terms.Lease/4) <= s.now:
+		case w.ended:
+			lost = true
+		case w.doubted != 0 && w.doubted.add(w.terms.Lease/4) <= s.now:
 			w.ended, lost = true, true
+			s.noteLost(w, s.loads()[w])
 		case w.doubted == 0:
 			w.doubted = s.now
 		}
@@ -177,6 +181,9 @@ func (s *Store) Fleet(ctx context.Context, req store.FleetRequest) (store.Fleet,
 	slices.SortFunc(fleet.Workers, func(a, b store.Worker) int {
 		return cmp.Or(a.StartedAt.Compare(b.StartedAt), cmp.Compare(a.ID, b.ID))
 	})
+	if req.Lost {
+		fleet.Lost = s.lostWorkers(s.now)
+	}
 	for _, p := range s.pauses {
 		if !s.pauseEnded(p) {
 			fleet.Pauses = append(fleet.Pauses, p)

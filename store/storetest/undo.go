@@ -52,13 +52,13 @@ func undoRules() []rule {
 		}},
 		{"a step whose only try failed owes no undo", func(e *env) {
 			w := e.start()
-			w.write("a", undoable("once"), work("once", store.StepFailed))
+			w.write("a", undoable("once"), undoable("once"), work("once", store.StepFailed))
 			w.settle("a", store.ReasonPermanent)
 			w.drains("")
 			e.False(e.steps("a").Undoing)
 			e.Equal("a", e.change(store.Retry, "a"))
 			w.claims("a")
-			w.write("a", undoable("twice"), undoable("twice"), work("twice", store.StepFailed))
+			w.write("a", undoable("twice"), work("twice", store.StepErred), undoable("twice"), work("twice", store.StepFailed))
 			w.settle("a", store.ReasonPermanent)
 			w.drains("undo-twice")
 			w.settle("undo-twice", store.ReasonSucceeded)

@@ -1,0 +1,123 @@
+package memory
+
+import (
+	"container/heap"
+	"time"
+
+	"github.com/sexton/sexton/store"
+)
+
+// gathering is the due tasks of one share that wait for a batch.
+type gathering struct {
+	groups map[string]*taskQueue // by key; a batch comes from one of them
+	// These two only point to groups that may be ready, each through one of the group's tasks.
+	oldest taskQueue // all the tasks
+	full   taskQueue // those that found their group nearly full, or full
+}
+
+func (sh *share) groups() map[string]*taskQueue {
+	if sh.gathered == nil {
+		return nil
+	}
+	return sh.gathered.groups
+}
+
+// offer returns the entry of a task whose group may be ready for a batch, with the time from which it may be.
+func (g *gathering) offer(wait time.Duration) entry {
+	overdue := g.oldest.first()
+	overdue.at = overdue.at.add(wait)
+	return earlier(overdue, g.full.first())
+}
+
+// setBatchTerms makes a lane ready for a claim. If the terms have changed, what was gathered under the old ones goes back.
+func (l *lane) setBatchTerms(size int, wait time.Duration, now instant) {
+	if size == l.batchSize && wait == l.batchWait {
+		return
+	}
+	l.batchSize, l.batchWait = size, wait
+	for _, sh := range l.shares {
+		for _, group := range sh.groups() {
+			for group.due(now) {
+				t := group.pop()
+				sh.tasks.push(t, t.due, now)
+			}
+		}
+		sh.gathered, sh.at = nil, 0
+	}
+	heap.Init(&l.turns)
+}
+
+// readyGroup gathers a share's due tasks by key. It returns a group that is full or has waited long enough, or nil.
+func (l *lane) readyGroup(sh *share, now instant) *taskQueue {
+	if sh.gathered == nil {
+		sh.gathered = &gathering{groups: map[string]*taskQueue{}}
+	}
+	g := sh.gathered
+	for sh.tasks.due(now) {
+		t := sh.tasks.pop()
+		if g.groups[t.key] == nil {
+			g.groups[t.key] = &taskQueue{}
+		}
+		g.groups[t.key].push(t, t.due, now)
+		g.oldest.push(t, t.due, now)
+		if g.groups[t.key].size() >= l.batchSize {
+			g.full.push(t, t.due, now)
+		}
+	}
+	for ; g.oldest.due(now.add(-l.batchWait)); g.oldest.pop() {
+		if group := g.groups[g.oldest.first().task.key]; group != nil && group.due(now.add(-l.batchWait)) {
+			return group
+		}
+	}
+	for ; g.full.due(now); g.full.pop() {
+		if group := g.groups[g.full.first().task.key]; group != nil && group.countDue(now, int64(l.batchSize)) == int64(l.batchSize) {
+			return group
+		}
+	}
+	return nil
+}
+
+// takeBatch claims a batch from a share. It returns nil if no group is ready that may run.
+func (c *claim) takeBatch(l *laneView, sh *share) []*task {
+	for group := l.readyGroup(sh, c.now); group != nil; group = l.readyGroup(sh, c.now) {
+		first := group.first().task
+		key, batch := first.key, c.takeFromGroup(l.handler, group, first)
+		if group.first().task == nil {
+			delete(sh.gathered.groups, key)
+		}
+		if batch != nil {
+			return batch
+		}
+	}
+	return nil
+}
+
+// takeFromGroup claims a batch from a group, which has the task first. If its key has no room, the whole group is parked.
+func (c *claim) takeFromGroup(h *store.Handler, group *taskQueue, first *task) (batch []*task) {
+	k, place := first.keyUnder(h), first.place()
+	next := func() *task { return group.first().task }
+	if k != nil && k.limit == 1 { // the batch is the start of the key's line, as far as that is due and in this share
+		next = func() *task {
+			if t := k.pending.first().task; t != nil && t.due <= c.now && t.place() == place {
+				return t
+			}
+			return nil
+		}
+	}
+	if k != nil && k.full() || next() == nil {
+		for group.due(c.now) {
+			if t := group.pop(); !c.supersedes(t) {
+				k.park(t, c.now)
+			}
+		}
+		return nil
+	}
+	shared := &slot{}
+	for t := next(); t != nil && len(batch) < h.BatchSize; t = next() {
+		if !c.supersedes(t) {
+			c.start(t, h, shared)
+			batch = append(batch, t)
+		}
+	}
+	return batch
+}

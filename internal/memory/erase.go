@@ -1,0 +1,71 @@
+package memory
+
+import (
+	"context"
+	"slices"
+
+	"github.com/sexton/sexton/store"
+)
+
+// lineage is the key and tenant of a task, and of those that it came from as a follow-up, a child or an undo.
+// It lets Erase find a task or an alert after those have been removed.
+type lineage struct {
+	key, tenant string
+	from        *lineage
+}
+
+func (t *task) lineage() *lineage { return &lineage{t.key, t.tenant, t.from} }
+
+func (l *lineage) erasedBy(req *store.EraseRequest) bool {
+	for ; l != nil; l = l.from {
+		if req.Key != "" && l.key == req.Key || req.Tenant != "" && l.tenant == req.Tenant {
+			return true
+		}
+	}
+	return false
+}
+
+// Erase implements [store.Store]. It does all in one call.
+func (s *Store) Erase(ctx context.Context, req store.EraseRequest) (store.EraseResult, error) {
+	if err := s.lock(ctx); err != nil {
+		return store.EraseResult{}, err
+	}
+	defer s.unlock()
+
+	var erased []*task
+	ids := map[string]bool{}
+	for _, t := range s.bySeq {
+		if t.state != "" && t.lineage().erasedBy(&req) {
+			erased, ids[t.id] = append(erased, t), true
+		}
+		for _, st := range t.steps() {
+			if st.undo != nil && (&lineage{key: st.undo.Key, tenant: st.undo.Tenant}).erasedBy(&req) {
+				st.undo = nil
+			}
+		}
+	}
+	s.alerts = slices.DeleteFunc(s.alerts, func(a alert) bool { return a.about.erasedBy(&req) })
+	for _, t := range erased {
+		t.flow = nil // so that nothing is undone
+	}
+	for _, t := range erased {
+		delete(s.stopping, t.hold())
+		if t.live() {
+			s.move(t, change{reason: store.ReasonCanceled})
+		}
+	}
+	s.afterEnds() // a parent that stays learns of its children
+	for _, t := range erased {
+		s.remove(t)
+	}
+
+	scope := store.ScopeKey
+	if req.Tenant != "" {
+		scope = store.ScopeTenant
+		for _, k := range s.kinds {
+			delete(k.tenants, req.Tenant)
+		}
+	}
+	s.addOperation(store.Operation{Action: store.ActionErase, Scope: scope, Actor: req.Actor, Note: req.Note})
+	return store.EraseResult{Tasks: len(erased)}, nil
+}

@@ -1,0 +1,177 @@
+package memory
+
+import (
+	"cmp"
+	"container/heap"
+	"time"
+
+	"github.com/sexton/sexton/store"
+)
+
+// The tiers of a lane, from first to last.
+const (
+	tierSuspect = iota
+	tierResumed
+	tierOrdinary
+)
+
+// laneRank tells apart the lanes of one kind and queue.
+type laneRank struct{ priority, tier int16 }
+
+// rank is that of the lane in which a pending task waits.
+func (t *task) rank() laneRank {
+	if t.crashes > 0 && (&store.Task{Crashes: t.crashes, MaxCrashes: t.maxCrashes}).Suspect() {
+		return laneRank{t.priority, tierSuspect}
+	}
+	switch t.last().change.Reason {
+	case store.ReasonInterrupted, store.ReasonUnseen, store.ReasonWorkerLost:
+		return laneRank{t.priority, tierResumed}
+	default:
+		return laneRank{t.priority, tierOrdinary}
+	}
+}
+
+// lane is the pending tasks of one kind, queue, priority and tier. It has a share for each tenant, and the shares take turns.
+type lane struct {
+	shares map[string]*share // by tenant
+	turns  turnOrder
+	clock  int64 // counts the turns that have been given out
+
+	// The terms of the last claim. The zero values are for a kind that is not claimed in batches.
+	batchSize int
+	batchWait time.Duration
+}
+
+// share is one tenant's tasks in a lane.
+type share struct {
+	tenant   string
+	tasks    taskQueue  // by when they are due
+	gathered *gathering // the due tasks that have been moved out of tasks to wait for a batch, or nil
+
+	// Its place in the lane's turnOrder.
+	at     instant // when it has something to offer, or when it was last served if that is later
+	turn   int64   // breaks ties
+	served instant
+	index  int
+}
+
+// putInLane puts a pending task in its lane, at the time from which it counts as due.
+func (s *Store) putInLane(t *task) {
+	rank := t.rank()
+	l := t.class.lanes[rank]
+	if l == nil {
+		l = &lane{shares: map[string]*share{}}
+		t.class.lanes[rank] = l
+	}
+	sh := l.shares[t.tenant]
+	if sh == nil {
+		l.clock++
+		sh = &share{tenant: t.tenant, at: t.due, turn: l.clock}
+		l.shares[t.tenant] = sh
+		heap.Push(&l.turns, sh)
+	}
+	t.parked = false
+	sh.tasks.push(t, t.due, s.now)
+	if at := max(t.due, sh.served); at < sh.at {
+		l.moveShare(sh, at)
+	}
+}
+
+// offer returns the entry that a claim would look at first, with the time from which it can. Its task is nil if the share is empty.
+func (l *lane) offer(sh *share) entry {
+	if sh.gathered == nil {
+		return sh.tasks.first()
+	}
+	return earlier(sh.tasks.first(), sh.gathered.offer(l.batchWait))
+}
+
+// next returns the share whose turn it is, which may have nothing that is due yet, or nil if there is none.
+// A share's place is corrected only here, and so may have been too early.
+func (l *lane) next() *share {
+	for len(l.turns) > 0 {
+		sh := l.turns[0]
+		switch e := l.offer(sh); {
+		case e.task == nil:
+			delete(l.shares, sh.tenant)
+			heap.Pop(&l.turns)
+		case max(e.at, sh.served) > sh.at:
+			l.moveShare(sh, max(e.at, sh.served))
+		default:
+			return sh
+		}
+	}
+	return nil
+}
+
+// endTurn puts a share behind all the others that have something due.
+func (l *lane) endTurn(sh *share, now instant) {
+	l.clock++
+	sh.served, sh.turn = now, l.clock
+	l.moveShare(sh, now)
+}
+
+func (l *lane) moveShare(sh *share, at instant) {
+	if sh.at = at; sh.index >= 0 {
+		heap.Fix(&l.turns, sh.index)
+	}
+}
+
+// skip takes the share whose turn it is out of the order, and resume puts it back in the same place.
+func (l *lane) skip() *share     { return heap.Pop(&l.turns).(*share) } //nolint:forcetypeassert // It holds nothing else.
+func (l *lane) resume(sh *share) { heap.Push(&l.turns, sh) }
+
+// first returns the entry of the task that is due first, of any tenant. Its task is nil if the lane is empty.
+func (l *lane) first() entry {
+	var first entry
+	for _, sh := range l.shares {
+		first = earlier(first, sh.tasks.first())
+		for _, group := range sh.groups() {
+			first = earlier(first, group.first())
+		}
+	}
+	return first
+}
+
+// due reports whether the time of any of the lane's tasks has come.
+func (l *lane) due(now instant) bool {
+	e := l.first()
+	return e.task != nil && e.at <= now
+}
+
+// countDue counts up to limit tasks whose time has come.
+func (l *lane) countDue(now instant, limit int64) (n int64) {
+	for _, sh := range l.shares {
+		n += sh.tasks.countDue(now, limit-n)
+		for _, group := range sh.groups() {
+			n += group.countDue(now, limit-n)
+		}
+	}
+	return n
+}
+
+// turnOrder is a heap of shares, with the one whose turn it is on top.
+type turnOrder []*share
+
+func (o turnOrder) Len() int { return len(o) }
+
+func (o turnOrder) Less(i, j int) bool {
+	return cmp.Or(cmp.Compare(o[i].at, o[j].at), cmp.Compare(o[i].turn, o[j].turn)) < 0
+}
+
+func (o turnOrder) Swap(i, j int) {
+	o[i], o[j] = o[j], o[i]
+	o[i].index, o[j].index = i, j
+}
+
+func (o *turnOrder) Push(x any) {
+	sh := x.(*share) //nolint:forcetypeassert // It holds nothing else.
+	sh.index = len(*o)
+	*o = append(*o, sh)
+}
+
+func (o *turnOrder) Pop() any {
+	last := len(*o) - 1
+	sh := (*o)[last]
+	(*o)[last], *o, sh.index = nil, (*o)[:last], -1
+	return sh
+}

@@ -1,0 +1,107 @@
+package memory
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"slices"
+	"time"
+
+	"github.com/sexton/sexton/store"
+)
+
+// How long the contract keeps what is not a task.
+const (
+	keepAlerts     = 7 * 24 * time.Hour
+	keepSeries     = 24 * time.Hour
+	keepOperations = 90 * 24 * time.Hour
+)
+
+// Prune implements [store.Store].
+func (s *Store) Prune(ctx context.Context, req store.PruneRequest) (bool, error) {
+	if err := s.lock(ctx); err != nil {
+		return false, err
+	}
+	defer s.unlock()
+
+	for n := 0; n < req.Limit && s.markers.due(s.now); n++ {
+		delete(s.byID, s.markers.pop().id)
+	}
+	for n := 0; n < req.Limit && s.ended.due(s.now); {
+		// A task that is passed over is offered again when its parent ends, or its last undo is enqueued.
+		if t := s.ended.pop(); !t.owesUndos() && (t.origin == nil || !t.origin.parent.live()) {
+			s.remove(t)
+			n++
+		}
+	}
+	more := s.pruneRecords(req.Limit)
+	return more || s.markers.due(s.now) || s.ended.due(s.now), nil
+}
+
+// offerToPrune has Prune look at a done or canceled task once its retention has passed.
+func (s *Store) offerToPrune(t *task) {
+	if (t.state == store.Done || t.state == store.Canceled) && t.retention != store.Forever {
+		s.ended.push(t, t.last().at.add(t.retention), s.now)
+	}
+}
+
+// remove strips a task that has ended down to its marker, which has no state.
+func (s *Store) remove(t *task) {
+	s.leaveState(t)
+	s.noteEnd()
+	t.countDebounced(-1)
+	keep, payload := t.keepID, t.payload
+	*t = task{id: t.id, seq: t.seq, class: t.class}
+	if keep == 0 {
+		delete(s.byID, t.id)
+	} else {
+		digest := sha256.Sum256([]byte(payload))
+		t.payload, t.marker = string(digest[:]), true
+		if keep != store.Forever {
+			s.markers.push(t, s.now.add(keep), s.now)
+		}
+	}
+	if s.removed++; s.removed > len(s.bySeq)/2 {
+		s.bySeq = slices.Clone(slices.DeleteFunc(s.bySeq, func(t *task) bool { return t.state == "" }))
+		s.removed = 0
+	}
+}
+
+// pruneRecords is the part of Prune that is not about tasks. A lease can go as soon as
+// it has ended, because its successor's token does not depend on it.
+func (s *Store) pruneRecords(limit int) (more bool) {
+	alertsFrom, seriesFrom := s.now.add(-keepAlerts).time(), seriesStep(s.now.add(-keepSeries))
+	return cmp.Or(
+		pruneMap(s.cursors, limit, func(c cursorState) bool { return c.expires <= s.now }),
+		pruneMap(s.leases, limit, func(l store.Lease) bool { return !s.current(l) }),
+		s.pruneTenants(limit),
+		pruneMap(s.pauses, limit, s.pauseEnded),
+		pruneFront(&s.alerts, limit, func(a alert) bool { return a.At.Before(alertsFrom) }),
+		pruneFront(&s.operations, limit, func(o store.Operation) bool { return o.At.Before(s.now.add(-keepOperations).time()) }),
+		pruneFront(&s.series, limit, func(p store.Point) bool { return p.At.Before(seriesFrom) }),
+	)
+}
+
+func pruneMap[K comparable, V any](m map[K]V, limit int, expired func(V) bool) (more bool) {
+	for k, v := range m {
+		if !expired(v) {
+			continue
+		}
+		if limit--; limit < 0 {
+			return true
+		}
+		delete(m, k)
+	}
+	return false
+}
+
+func pruneFront[V any](s *[]V, limit int, expired func(V) bool) (more bool) {
+	for len(*s) > 0 && expired((*s)[0]) {
+		if limit--; limit < 0 {
+			return true
+		}
+		clear((*s)[:1])
+		*s = (*s)[1:]
+	}
+	return false
+}
