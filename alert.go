@@ -10,6 +10,9 @@ import (
 	"github.com/sexton/sexton/store"
 )
 
+// AlertTaskInterrupted says that a task keeps starting again, because its worker's lease lapses whenever it runs.
+const AlertTaskInterrupted = store.AlertTaskInterrupted
+
 const (
 	alertBatch   = 10_000
 	alertTimeout = time.Minute
@@ -18,19 +21,26 @@ const (
 )
 
 // keepAlerting delivers alerts whenever this process has the lease for that.
-func (s *service) keepAlerting(ctx context.Context, _ *worker.Worker) {
+func (s *service) keepAlerting(ctx context.Context, w *worker.Worker) {
 	if s.onAlert == nil {
 		return
 	}
 	lease := steady.Lease{Store: s.store, Name: alertsName, Holder: s.name + "/" + newID(), TTL: s.lease}
-	for wait := time.Duration(0); steady.Sleep(ctx, wait); wait = s.lease / 2 {
-		_, _ = lease.Try(ctx, s.deliverAlerts) // the heartbeat reports an outage
+	for wait := time.Duration(0); w.Rest(ctx, wait); {
+		wait = s.lease / 2
+		// The heartbeat reports an outage.
+		_, _ = lease.Try(ctx, func(ctx context.Context, _ store.Lease) {
+			if s.deliverAlerts(ctx, w); ctx.Err() == nil {
+				wait = s.poll
+			}
+		})
 	}
 }
 
 // deliverAlerts sends the first alert at once. While more keep coming, or the hook keeps
 // failing, it waits longer and longer between batches, so that a flood becomes a few messages.
-func (s *service) deliverAlerts(ctx context.Context, _ store.Lease) {
+// It returns when ctx ends, or when there are none and the worker rests, so that the lease need not be kept.
+func (s *service) deliverAlerts(ctx context.Context, w *worker.Worker) {
 	job := steady.NewJob(s.log, "alerts", s.patience())
 	exchange := func(ctx context.Context, req store.AlertsRequest) (alerts []Alert, err error) {
 		err = job.Try(ctx, func(ctx context.Context) error {
@@ -47,6 +57,9 @@ func (s *service) deliverAlerts(ctx context.Context, _ store.Lease) {
 			delivered = nil
 		}
 		if len(alerts) == 0 {
+			if err == nil && w.Resting() {
+				return
+			}
 			wait, streak = s.poll, 0
 			continue
 		}
@@ -60,8 +73,8 @@ func (s *service) deliverAlerts(ctx context.Context, _ store.Lease) {
 		bounded, cancel := context.WithTimeout(ctx, alertTimeout)
 		err = steady.Call(bounded, s.lease/4, func() error { return s.onAlert(bounded, alerts) })
 		cancel()
-		if snooze, ok := errors.AsType[*worker.SnoozeError](err); ok {
-			wait = min(max(snooze.For, wait), time.Hour)
+		if asked, ok := askedWait(err); ok {
+			wait = min(max(asked, wait), time.Hour)
 			s.alertSnooze(ctx, wait)
 		}
 		if err != nil {
@@ -76,6 +89,17 @@ func (s *service) deliverAlerts(ctx context.Context, _ store.Lease) {
 		}
 		cancel()
 	}
+}
+
+// askedWait returns the wait that a Snooze or a RetryAfter asks for.
+func askedWait(err error) (time.Duration, bool) {
+	if snooze, ok := errors.AsType[*worker.SnoozeError](err); ok {
+		return snooze.For, true
+	}
+	if retry, ok := errors.AsType[*worker.RetryError](err); ok {
+		return retry.After, true
+	}
+	return 0, false
 }
 
 // alertSnooze stores a snooze for whichever process delivers next, or with 0 returns what is left of

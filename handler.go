@@ -1,7 +1,9 @@
 package sexton
 
 import (
+	"bytes"
 	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -56,15 +58,25 @@ func typed[T any](fn func(context.Context, *Task[T]) error) func(context.Context
 	return func(ctx context.Context, a *worker.Attempt) error {
 		t, err := decode[T](a)
 		if err != nil {
-			return Permanent(fmt.Errorf("the payload does not decode into %T: %w", t.Args, err))
+			return err
 		}
 		return fn(ctx, t)
 	}
 }
 
+// decode returns the task even with an error, which is the one that its attempt should end with.
 func decode[T any](a *worker.Attempt) (*Task[T], error) {
 	t := &Task[T]{TaskInfo: *a.Task, attempt: a}
-	return t, json.Unmarshal(t.Payload, &t.Args)
+	if a.Strict() {
+		decoder := json.NewDecoder(bytes.NewReader(t.Payload))
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(&t.Args); err != nil {
+			return t, fmt.Errorf("the payload does not decode into this process's %T: %w", t.Args, err)
+		}
+	} else if err := json.Unmarshal(t.Payload, &t.Args); err != nil {
+		return t, Permanent(fmt.Errorf("the payload does not decode into %T: %w", t.Args, err))
+	}
+	return t, nil
 }
 
 func newHandler(kind Spec, missing bool, run func(context.Context, *worker.Attempt) error, opts []HandlerOption) handler {
@@ -81,6 +93,27 @@ func newHandler(kind Spec, missing bool, run func(context.Context, *worker.Attem
 		}
 	}
 	return h
+}
+
+// supportsHandler refuses a handler with an option that the Store would ignore.
+func (s *service) supportsHandler(h *worker.Handler) error {
+	for _, option := range []struct {
+		name    string
+		set     bool
+		feature store.Features
+	}{
+		{"RegisterBatch", h.Terms.BatchSize > 0, store.FeatureBatches},
+		{"TenantLimit", h.Terms.TenantLimit > 0, store.FeatureTenants},
+		{"TenantRate", h.Terms.TenantInterval > 0, store.FeatureTenants},
+		{"Isolation", h.Isolation != sql.LevelDefault, store.FeatureSafeguards},
+	} {
+		if option.set {
+			if err := s.needs(option.feature, fmt.Sprintf("%s, on the kind %q,", option.name, h.Terms.Kind)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Middleware wraps each attempt. It must call next to run the handler, and its own error is the attempt's.
@@ -107,6 +140,30 @@ func Timeout(d time.Duration) HandlerOption {
 	return HandlerOption{func(h *worker.Handler) error {
 		h.Timeout = d
 		return limit.Range("Timeout", d, 0, limit.Duration)
+	}}
+}
+
+// StrictPayload is for changing a payload's type in a rolling deploy. A payload that has a field
+// which the handler's type lacks, or that does not decode, is then an ordinary error: the handler is not
+// called, and the task is retried until a process with the new type takes it, or [MaxAttempts] is reached.
+//
+// Without it, unknown fields are dropped, and a payload that does not decode fails the task at once.
+func StrictPayload() HandlerOption {
+	return HandlerOption{func(h *worker.Handler) error {
+		h.Strict = true
+		return nil
+	}}
+}
+
+// Isolation sets the isolation level of the handler's transactions: those of Complete, StepTx and their
+// database/sql forms. The default is the database's own. A serialization failure is an ordinary error.
+func Isolation(level sql.IsolationLevel) HandlerOption {
+	return HandlerOption{func(h *worker.Handler) error {
+		h.Isolation = level
+		if !slices.Contains([]sql.IsolationLevel{sql.LevelDefault, sql.LevelReadCommitted, sql.LevelRepeatableRead, sql.LevelSerializable}, level) {
+			return fmt.Errorf("the Isolation is %v, and must be sql.LevelReadCommitted, LevelRepeatableRead or LevelSerializable", level)
+		}
+		return nil
 	}}
 }
 

@@ -58,7 +58,7 @@ func (r *Reaper) Start(ctx context.Context) error {
 		if len(r.watches) == 0 {
 			return worker.Config{}, nil, nil
 		}
-		cfg := worker.Config{Queues: map[string]int{watchQueue: r.workers * len(r.handlers)}}
+		cfg := worker.Config{NeverRest: true, Queues: map[string]int{watchQueue: r.workers * len(r.handlers)}}
 		for _, h := range r.handlers {
 			h.Terms.Concurrency = r.workers
 			cfg.Handlers = append(cfg.Handlers, h.wrap(r.middleware))
@@ -87,9 +87,11 @@ const reapBatch = 2000
 
 // keepRecovering takes back the tasks of lapsed workers. Each task carries its own
 // limits, so this process need not know its kind.
-func (s *service) keepRecovering(ctx context.Context, _ *worker.Worker) {
+func (s *service) keepRecovering(ctx context.Context, w *worker.Worker) {
 	every := min(s.lease/10, time.Second)
-	steady.NewJob(s.log, "recover", s.patience()).Loop(ctx, every, func(ctx context.Context) (time.Duration, error) {
+	job := steady.NewJob(s.log, "recover", s.patience())
+	job.Sleep = w.Rest
+	job.Loop(ctx, every, func(ctx context.Context) (time.Duration, error) {
 		recovered, err := s.store.Recover(ctx, store.RecoverRequest{Limit: reapBatch})
 		for _, task := range recovered {
 			level := slog.LevelWarn
@@ -106,10 +108,12 @@ func (s *service) keepRecovering(ctx context.Context, _ *worker.Worker) {
 	})
 }
 
-// keepPruning removes what has outlived its retention. It rests as long as it works, which leaves room for claims.
-func (s *service) keepPruning(ctx context.Context, _ *worker.Worker) {
+// keepPruning removes what has outlived its retention. It pauses as long as it works, which leaves room for claims.
+func (s *service) keepPruning(ctx context.Context, w *worker.Worker) {
 	every := min(s.lease/2, 5*time.Second)
-	steady.NewJob(s.log, "prune", s.patience()).Loop(ctx, every, func(ctx context.Context) (time.Duration, error) {
+	job := steady.NewJob(s.log, "prune", s.patience())
+	job.Sleep = w.Rest
+	job.Loop(ctx, every, func(ctx context.Context) (time.Duration, error) {
 		began := time.Now()
 		more, err := s.store.Prune(ctx, store.PruneRequest{Limit: reapBatch})
 		if more {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sexton/sexton/internal/coalesce"
 	"github.com/sexton/sexton/internal/limit"
+	"github.com/sexton/sexton/internal/wait"
 	"github.com/sexton/sexton/internal/worker"
 	"github.com/sexton/sexton/store"
 )
@@ -38,7 +39,7 @@ type Config struct {
 	Logger *slog.Logger
 	// OnAlert is told of failed tasks, abandoned incidents and failing scans, in batches, at least once.
 	// Of all the processes on a Store that set it, one delivers. An error leads to a retry,
-	// at the time that it asks for if it is a [Snooze].
+	// at the time that it asks for if it is a [Snooze] or a [RetryAfter].
 	OnAlert func(context.Context, []Alert) error
 }
 
@@ -49,6 +50,7 @@ type Scheduler struct {
 	workers int
 	queues  map[string]int
 	singles *coalesce.Queue
+	waits   wait.Group
 
 	// The service's lock guards these.
 	handlers          []handler
@@ -123,7 +125,7 @@ func (s *Scheduler) plan() (worker.Config, []loop, error) {
 // puts them back at no cost, and returns an error that matches ctx's. That takes a moment
 // more: at most 1.5s, if handlers ignore their context and the Store does not answer.
 //
-// Stop may be called at any time, from any number of goroutines. Called from a handler, it returns without waiting.
+// Stop may be called at any time, from any number of goroutines. Called from one of its own handlers, it returns without waiting.
 func (s *Scheduler) Stop(ctx context.Context) error { return s.stop(ctx) }
 
 // Run starts the scheduler, waits for ctx to end, and stops it within Config.DrainTimeout.

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/sexton/sexton/internal/limit"
-	"github.com/sexton/sexton/internal/steady"
 	"github.com/sexton/sexton/internal/worker"
 	"github.com/sexton/sexton/store"
 )
@@ -31,19 +30,22 @@ type service struct {
 
 	mu         sync.Mutex
 	middleware []Middleware
-	shift      *shift // nil unless it is starting, running or stopping
+	run        *run // nil unless it is starting, running or stopping
 }
 
-// shift lasts from one Start to the end of its Stop.
-type shift struct {
+// run lasts from one Start to the end of its Stop.
+type run struct {
 	worker          *worker.Worker // nil while it is starting
 	stopping        context.Context
 	stop, interrupt context.CancelFunc
-	over            chan struct{}
-	// These are set when it is over.
+	ended           chan struct{}
+	// These are set when it has ended.
 	interrupted int
 	err         error
 }
+
+// runKey marks the context of a run's loops, which the host's Scan and OnAlert get.
+type runKey struct{}
 
 // loop runs beside the worker until its context ends.
 type loop func(context.Context, *worker.Worker)
@@ -77,7 +79,7 @@ func (s *service) patience() time.Duration { return max(s.lease/2, 5*time.Second
 func (s *service) alter(what string, change func() error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.shift != nil {
+	if s.run != nil {
 		return fmt.Errorf("sexton: %s must be called before Start", what)
 	}
 	return change()
@@ -92,10 +94,10 @@ func (s *service) use(middleware []Middleware) {
 	}
 }
 
-// start calls plan under the lock, for what this shift is to run.
+// start calls plan under the lock, for what the worker is to do.
 func (s *service) start(ctx context.Context, plan func() (worker.Config, []loop, error)) error {
 	s.mu.Lock()
-	if s.shift != nil {
+	if s.run != nil {
 		s.mu.Unlock()
 		return errors.New("sexton: already started")
 	}
@@ -104,51 +106,57 @@ func (s *service) start(ctx context.Context, plan func() (worker.Config, []loop,
 		s.mu.Unlock()
 		return invalid(err)
 	}
-	sh := &shift{over: make(chan struct{})}
-	var hurried context.Context
-	sh.stopping, sh.stop = context.WithCancel(context.WithoutCancel(ctx))
-	hurried, sh.interrupt = context.WithCancel(context.Background())
-	s.shift = sh
+	for i := range cfg.Handlers {
+		if err := s.supportsHandler(&cfg.Handlers[i]); err != nil {
+			s.mu.Unlock()
+			return err
+		}
+	}
+	r := &run{ended: make(chan struct{})}
+	var interrupting context.Context
+	r.stopping, r.stop = context.WithCancel(context.WithValue(context.WithoutCancel(ctx), runKey{}, r))
+	interrupting, r.interrupt = context.WithCancel(context.Background())
+	s.run = r
 	s.mu.Unlock()
 
 	starting, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(sh.stopping, cancel)()
+	defer context.AfterFunc(r.stopping, cancel)()
 	cfg.Host, cfg.Store, cfg.Name, cfg.Lease, cfg.Poll, cfg.Logger = s.host, s.store, s.name, s.lease, s.poll, s.log
 	w, err := worker.Start(starting, cfg)
 	if err != nil {
-		s.end(sh)
+		s.end(r)
 		return fmt.Errorf("sexton: start: %w", err)
 	}
 	s.mu.Lock()
-	sh.worker = w
+	r.worker = w
 	s.mu.Unlock()
-	go s.serve(hurried, sh, append(loops, s.keepRecovering, s.keepPruning, s.keepAlerting))
+	go s.serve(interrupting, r, append(loops, s.keepRecovering, s.keepPruning, s.keepAlerting))
 	return nil
 }
 
-// serve runs a shift, and is the order of shutdown.
-func (s *service) serve(hurried context.Context, sh *shift, loops []loop) {
-	defer s.end(sh)
-	var beside sync.WaitGroup
-	for _, run := range loops {
-		beside.Go(func() { run(sh.stopping, sh.worker) })
+// serve runs the loops until Stop, and is the order of shutdown.
+func (s *service) serve(interrupting context.Context, r *run, loops []loop) {
+	defer s.end(r)
+	var running sync.WaitGroup
+	for _, loop := range loops {
+		running.Go(func() { loop(r.stopping, r.worker) })
 	}
 
-	<-sh.stopping.Done()
-	sh.interrupted, sh.err = sh.worker.Stop(hurried)
+	<-r.stopping.Done()
+	r.interrupted, r.err = r.worker.Stop(interrupting)
 
 	// The host's Scan or OnAlert may ignore its context, and closing a silent connection takes a while.
 	// Both end by themselves, so a Stop that is past its deadline does not wait for them.
 	closed := make(chan error, 1)
 	go func() {
-		beside.Wait()
-		closed <- sh.worker.Close()
+		running.Wait()
+		closed <- r.worker.Close()
 	}()
 	select {
 	case err := <-closed:
-		sh.err = errors.Join(sh.err, err)
-	case <-hurried.Done():
+		r.err = errors.Join(r.err, err)
+	case <-interrupting.Done():
 		select {
 		case <-closed:
 		case <-time.After(200 * time.Millisecond):
@@ -156,61 +164,61 @@ func (s *service) serve(hurried context.Context, sh *shift, loops []loop) {
 	}
 }
 
-func (s *service) end(sh *shift) {
-	sh.stop()
-	sh.interrupt()
+func (s *service) end(r *run) {
+	r.stop()
+	r.interrupt()
 	s.mu.Lock()
-	s.shift = nil
+	s.run = nil
 	s.mu.Unlock()
-	close(sh.over)
+	close(r.ended)
 }
 
-func (s *service) current() (*shift, *worker.Worker) {
+func (s *service) current() (*run, *worker.Worker) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.shift == nil {
+	if s.run == nil {
 		return nil, nil
 	}
-	return s.shift, s.shift.worker
+	return s.run, s.run.worker
 }
 
 func (s *service) stop(ctx context.Context) error {
-	sh, w := s.current()
-	if sh == nil {
+	r, w := s.current()
+	if r == nil {
 		return nil
 	}
-	sh.stop()
-	// A handler cannot wait for its own end. Its context ends with it, so only a deadline carries over.
-	if w != nil && (w.Within(ctx) || steady.Guarded() && w.Busy()) {
+	r.stop()
+	// A handler or a hook cannot wait for its own end. Its context ends with it, so only a deadline carries over.
+	if w != nil && (w.InHandler(ctx) || ctx.Value(runKey{}) == r) {
 		if deadline, ok := ctx.Deadline(); ok {
-			time.AfterFunc(time.Until(deadline), sh.interrupt)
+			time.AfterFunc(time.Until(deadline), r.interrupt)
 		}
 		return nil
 	}
-	defer context.AfterFunc(ctx, sh.interrupt)()
-	<-sh.over
-	if sh.err != nil {
-		return fmt.Errorf("sexton: stop: %w", sh.err)
+	defer context.AfterFunc(ctx, r.interrupt)()
+	<-r.ended
+	if r.err != nil {
+		return fmt.Errorf("sexton: stop: %w", r.err)
 	}
-	if sh.interrupted > 0 && ctx.Err() != nil {
-		return fmt.Errorf("sexton: stop: interrupted %d running tasks, which will run again: %w", sh.interrupted, ctx.Err())
+	if r.interrupted > 0 && ctx.Err() != nil {
+		return fmt.Errorf("sexton: stop: interrupted %d running tasks, which will run again: %w", r.interrupted, ctx.Err())
 	}
 	return nil
 }
 
 // wait lets a started service run until ctx ends or someone stops it.
 func (s *service) wait(ctx context.Context) error {
-	sh, _ := s.current()
-	if sh == nil {
+	r, _ := s.current()
+	if r == nil {
 		return nil
 	}
-	defer context.AfterFunc(ctx, sh.stop)()
-	<-sh.stopping.Done()
-	deadline := time.AfterFunc(s.drain, sh.interrupt)
+	defer context.AfterFunc(ctx, r.stop)()
+	<-r.stopping.Done()
+	deadline := time.AfterFunc(s.drain, r.interrupt)
 	defer deadline.Stop()
-	<-sh.over
-	if sh.err != nil {
-		return fmt.Errorf("sexton: stop: %w", sh.err)
+	<-r.ended
+	if r.err != nil {
+		return fmt.Errorf("sexton: stop: %w", r.err)
 	}
 	return nil
 }
@@ -218,8 +226,8 @@ func (s *service) wait(ctx context.Context) error {
 // health checks the Store, and the worker if there is meant to be one.
 func (s *service) health(ctx context.Context, needsStart bool) error {
 	var err error
-	switch sh, w := s.current(); {
-	case sh != nil && sh.stopping.Err() != nil:
+	switch r, w := s.current(); {
+	case r != nil && r.stopping.Err() != nil:
 		err = errors.New("it is stopping")
 	case w != nil:
 		err = w.Health()

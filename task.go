@@ -33,23 +33,32 @@ type Task[T any] struct {
 // [ErrLeaseLost] says that the task was canceled or taken over, and that nothing changed.
 // On a [MemoryStore], the error matches [errors.ErrUnsupported] and fn is not called.
 func (t *Task[T]) Complete(ctx context.Context, fn func(pgx.Tx) error) error {
-	return t.complete(ctx, nil, func(tx any) error { return fn(tx.(pgx.Tx)) })
+	return complete(ctx, t.attempt, fn)
 }
 
 // CompleteSQL is [Task.Complete] for a host that uses database/sql. db must lead to
 // the Store's database, and fn must not commit or roll back the transaction.
 func (t *Task[T]) CompleteSQL(ctx context.Context, db *sql.DB, fn func(*sql.Tx) error) error {
+	return completeSQL(ctx, t.attempt, db, fn)
+}
+
+var errNotRunning = fmt.Errorf("sexton: %w: Complete on a task that no Scheduler is running", errors.ErrUnsupported)
+
+func complete(ctx context.Context, a *worker.Attempt, fn func(pgx.Tx) error) error {
+	if a == nil {
+		return errNotRunning
+	}
+	return a.Complete(ctx, nil, func(tx any) error { return fn(tx.(pgx.Tx)) })
+}
+
+func completeSQL(ctx context.Context, a *worker.Attempt, db *sql.DB, fn func(*sql.Tx) error) error {
 	if db == nil {
 		return invalid(errors.New("CompleteSQL needs a *sql.DB"))
 	}
-	return t.complete(ctx, db, func(tx any) error { return fn(tx.(*sql.Tx)) })
-}
-
-func (t *Task[T]) complete(ctx context.Context, db *sql.DB, write func(tx any) error) error {
-	if t.attempt == nil {
-		return fmt.Errorf("sexton: %w: Complete on a task that no Scheduler is running", errors.ErrUnsupported)
+	if a == nil {
+		return errNotRunning
 	}
-	return t.attempt.Complete(ctx, db, write)
+	return a.Complete(ctx, db, func(tx any) error { return fn(tx.(*sql.Tx)) })
 }
 
 // SetResult sets the value, of at most 1 MiB of JSON, that is stored if this attempt succeeds.
@@ -66,7 +75,7 @@ func (t *Task[T]) SetResult(value any) error {
 	return t.attempt.SetResult(result)
 }
 
-// SetProgress stores how far the handler has come, for people to see. Each call is a write to the Store.
+// SetProgress stores how far the handler has come, for people to see. Each call waits for a commit, which concurrent calls share.
 // It returns [ErrLeaseLost] if this attempt no longer holds the task.
 func (t *Task[T]) SetProgress(ctx context.Context, done, total int64, note string) error {
 	progress := Progress{Done: done, Total: total, Note: limit.Clean(note, limit.Note)}
@@ -105,11 +114,21 @@ func Permanent(err error) error {
 	return &worker.PermanentError{Err: err}
 }
 
+// RetryAfter marks a handler's error as one whose retry waits for d, in place of the [Backoff], as an HTTP
+// Retry-After header asks. Unlike [Snooze] it counts against [MaxAttempts]. It is an error even if err is nil.
+func RetryAfter(d time.Duration, err error) error {
+	if err == nil {
+		err = fmt.Errorf("the handler asked for a retry after %v", d)
+	}
+	return &worker.RetryError{After: d, Err: err}
+}
+
 // Snooze returns the error with which a handler asks to run again after d. It costs no attempt.
 func Snooze(d time.Duration) error { return &worker.SnoozeError{For: d} }
 
 // SnoozeKind is [Snooze] that also keeps every worker from starting a task of this kind
-// for d. It suits a handler that was told to back off, as by HTTP 429.
+// for d. The task keeps its place among them. It suits a handler that was told to back
+// off altogether. To hold back only one key, use [RetryAfter] under KeyLimit(1).
 func SnoozeKind(d time.Duration) error { return &worker.SnoozeError{For: d, Kind: true} }
 
 // IsSnooze reports whether err asks for a snooze or ends the attempt of a workflow that has to wait,

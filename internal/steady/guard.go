@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
-	"runtime"
 	"runtime/debug"
-	"slices"
 	"time"
 )
 
@@ -21,8 +18,6 @@ func (e *PanicError) Error() string { return e.Message }
 
 // Guard runs the host's code, and then calls done with its error however it ended.
 // If fn calls runtime.Goexit, the goroutine ends after done.
-//
-//go:noinline
 func Guard(fn func() error, done func(error)) {
 	var (
 		err      error
@@ -38,15 +33,6 @@ func Guard(fn func() error, done func(error)) {
 	}()
 	err = fn()
 	returned = true
-}
-
-// Guarded reports whether its caller runs inside Guard, and so is the host's code called by Sexton.
-func Guarded() bool {
-	guard := runtime.FuncForPC(reflect.ValueOf(Guard).Pointer()).Entry()
-	callers := make([]uintptr, 1024)
-	return slices.ContainsFunc(callers[:runtime.Callers(2, callers)], func(pc uintptr) bool {
-		return runtime.FuncForPC(pc-1).Entry() == guard
-	})
 }
 
 // ErrLeaked is the error of a function that did not return soon after its context ended.

@@ -35,6 +35,9 @@ func Backoff(failures int, first, most time.Duration) time.Duration {
 // Job is one thing that a loop does with the Store again and again. It bounds each try, and
 // logs an outage when it begins, once a minute, and when it ends. Its methods are safe for concurrent use.
 type Job struct {
+	// Sleep is how Loop waits. It may be replaced before the first use.
+	Sleep func(context.Context, time.Duration) bool
+
 	name     string
 	log      *slog.Logger
 	patience time.Duration
@@ -49,7 +52,7 @@ type Job struct {
 // NewJob returns a job whose tries may take as long as patience. That doubles with each
 // try that runs out of it, so a silent network is noticed soon and a slow database still gets through.
 func NewJob(log *slog.Logger, name string, patience time.Duration) *Job {
-	return &Job{name: name, log: log, patience: patience}
+	return &Job{Sleep: Sleep, name: name, log: log, patience: patience}
 }
 
 // Try calls fn once.
@@ -103,7 +106,7 @@ func (j *Job) Pause(most time.Duration) time.Duration {
 
 // Loop repeats fn until ctx ends. Between tries it waits as long as fn says, or after an error up to retry.
 func (j *Job) Loop(ctx context.Context, retry time.Duration, fn func(context.Context) (time.Duration, error)) {
-	for wait := time.Duration(0); Sleep(ctx, wait); {
+	for wait := time.Duration(0); j.Sleep(ctx, wait); {
 		err := j.Try(ctx, func(ctx context.Context) (err error) {
 			wait, err = fn(ctx)
 			return err

@@ -12,7 +12,7 @@ import (
 	"github.com/sexton/sexton/store"
 )
 
-// Attempt is one run of a task's handler.
+// Attempt is one run of a task's handler. In a batch it has two more roles: see batch.
 type Attempt struct {
 	Task *store.Task
 	Hold store.Hold
@@ -21,51 +21,69 @@ type Attempt struct {
 	handler    *Handler
 	ctx        context.Context
 	cancel     context.CancelCauseFunc
-	handlerCtx attemptContext
+	handlerCtx attemptContext // ctx, with the Timeout and the attempt
+	batch      *batch         // or nil
+	part       *part          // set only in a call of a batch handler
 
-	localOnce  sync.Once
-	local      any
-	progressed atomic.Bool
-	atReturn   atomic.Pointer[func(context.Context, error)]
+	steps atomic.Pointer[stepState] // nil for a plain task
 
-	mu         sync.Mutex
-	result     []byte
-	committing bool  // Complete may have given up the hold
-	completed  bool  // Complete has committed
-	unfinished error // why the Store failed the last Complete
-	refused    error // why the host's function failed it
-	halted     error
-	haltTimer  *time.Timer
-	revoked    bool
-	ended      bool
-	overdue    *time.Timer // abandons a handler that ignores its context
+	mu           sync.Mutex
+	result       []byte
+	storeErr     error // why the Store failed the last Complete
+	hostErr      error // why the host's function failed it
+	abandonTimer *time.Timer
+	committing   bool // Complete may have given up the hold
+	completed    bool // Complete has committed
+	revoked      bool // the hold is gone, through a cancel or a recovery
+	ended        bool
 
 	// The worker's lock guards these.
-	outcome store.Outcome
 	resent  bool
-	logged  bool // its end was logged when it came
+	logged  bool // its end is in the log already
+	outcome store.Outcome
 }
 
-type workerKey struct{}
+type attemptKey struct{}
 
-// Within reports whether ctx comes from a handler of the worker.
-func (w *Worker) Within(ctx context.Context) bool { return ctx.Value(workerKey{}) == w }
+// attemptContext carries an attempt. It is a field of the attempt, which saves each task an allocation.
+type attemptContext struct {
+	context.Context
+	attempt *Attempt
+}
 
-func (w *Worker) newAttempt(task *store.Task, req store.ExchangeRequest) *Attempt {
-	// A long attempt keeps alive the slice that it was claimed in, so tasks that may be large move out of that.
-	if slot := task; len(slot.Payload)+len(slot.Checkpoint) > 1024 || slot.Meta != nil {
-		task = new(*slot)
-		*slot = store.Task{}
+func (c *attemptContext) Value(key any) any {
+	if key == (attemptKey{}) {
+		return c.attempt
 	}
-	a := &Attempt{Task: task, Hold: store.Hold{Seq: task.Seq, Token: req.Token}, w: w, handler: w.handlers[task.Kind]}
-	a.ctx, a.cancel = context.WithCancelCause(w.base)
+	return c.Context.Value(key)
+}
+
+// From returns the attempt whose handler ctx comes from, or nil.
+func From(ctx context.Context) *Attempt {
+	a, _ := ctx.Value(attemptKey{}).(*Attempt)
 	return a
 }
 
-var errTimeout = fmt.Errorf("sexton: the handler ran past its Timeout: %w", context.DeadlineExceeded)
+// Store returns the Store that the task was claimed from.
+func (a *Attempt) Store() store.Store { return a.w.cfg.Store }
 
-// grace is how long a handler may take to notice a timeout or a cancel.
-func (w *Worker) grace() time.Duration { return w.cfg.Lease / 4 }
+// Host returns the worker's Config.Host.
+func (a *Attempt) Host() any { return a.w.cfg.Host }
+
+// Strict reports whether the handler wants no unknown field in a payload, and a retry for one that does not decode.
+func (a *Attempt) Strict() bool { return a.handler.Strict }
+
+// newAttempt leaves the context to its caller.
+func (w *Worker) newAttempt(task *store.Task, token int64) *Attempt {
+	// A long attempt keeps alive the slice that it was claimed in, so tasks that may be large move out of that.
+	if claimed := task; len(claimed.Payload)+len(claimed.Checkpoint) > 1024 || claimed.Meta != nil {
+		task = new(*claimed)
+		*claimed = store.Task{}
+	}
+	return &Attempt{Task: task, Hold: store.Hold{Seq: task.Seq, Token: token}, w: w, handler: w.handlers[task.Kind]}
+}
+
+var errTimeout = fmt.Errorf("sexton: the handler ran past its Timeout: %w", context.DeadlineExceeded)
 
 func (a *Attempt) run() {
 	a.handlerCtx = attemptContext{a.ctx, a}
@@ -74,13 +92,7 @@ func (a *Attempt) run() {
 		a.handlerCtx.Context, cancel = context.WithTimeoutCause(a.ctx, timeout, errTimeout)
 		a.abandonAfter(timeout + a.w.grace())
 	}
-	steady.Guard(func() error {
-		err := a.handler.Run(&a.handlerCtx, a)
-		if atReturn := a.atReturn.Load(); atReturn != nil {
-			(*atReturn)(&a.handlerCtx, err)
-		}
-		return err
-	}, func(err error) {
+	steady.Guard(a.callHandler, func(err error) {
 		a.judgeSafely(err, context.Cause(&a.handlerCtx), func(outcome store.Outcome) {
 			cancel()
 			a.end(outcome)
@@ -88,26 +100,20 @@ func (a *Attempt) run() {
 	})
 }
 
-// revoke cancels an attempt whose hold is gone.
-func (a *Attempt) revoke() {
-	a.mu.Lock()
-	news := !a.committing && !a.revoked
-	a.revoked = a.revoked || news
-	a.mu.Unlock()
-	if news {
-		a.cancel(store.ErrLeaseLost)
-		a.abandonAfter(a.w.grace())
-	}
+func (a *Attempt) callHandler() error {
+	err := a.handler.Run(&a.handlerCtx, a)
+	a.runAtReturn(err)
+	return err
 }
 
 func (a *Attempt) abandonAfter(d time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.overdue != nil {
-		a.overdue.Stop()
+	if a.abandonTimer != nil {
+		a.abandonTimer.Stop()
 	}
 	if !a.ended {
-		a.overdue = time.AfterFunc(d, a.abandon)
+		a.abandonTimer = time.AfterFunc(d, a.abandon)
 	}
 }
 
@@ -115,6 +121,10 @@ var errAbandoned = errors.New("the handler did not return")
 
 // abandon ends an attempt without waiting for its handler, whose result will be dropped.
 func (a *Attempt) abandon() {
+	if a.isMember() {
+		a.batch.abandon()
+		return
+	}
 	cause := context.Cause(a.ctx)
 	if cause == nil { // only a Timeout abandons an attempt without canceling it
 		cause = errTimeout
@@ -128,46 +138,80 @@ func (a *Attempt) abandon() {
 
 // end frees the attempt's slot and hands its outcome to the next exchange, unless it has already ended.
 func (a *Attempt) end(outcome store.Outcome) bool {
+	if !a.markEnded() {
+		return false
+	}
+	a.cancel(nil)
+	if a.part != nil {
+		a.batch.callEnded(a, outcome)
+		return true
+	}
+	send := a.setOutcome(outcome)
+	w := a.w
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.room.free(a)
+	w.retire(a, send)
+	w.announceEnds()
+	return true
+}
+
+// markEnded reports false if the attempt had ended before.
+func (a *Attempt) markEnded() bool {
 	a.mu.Lock()
+	defer a.mu.Unlock()
 	if a.ended {
-		a.mu.Unlock()
 		return false
 	}
 	a.ended = true
-	if a.overdue != nil {
-		a.overdue.Stop()
+	if a.abandonTimer != nil {
+		a.abandonTimer.Stop()
 	}
-	if a.haltTimer != nil {
-		a.haltTimer.Stop()
-	}
-	completed, revoked := a.completed, a.revoked
-	outcome.Hold, outcome.Result = a.Hold, a.result
-	a.mu.Unlock()
-	a.cancel(nil)
-
-	w := a.w
-	if completed || revoked {
-		w.logUnsettled(a, outcome, completed)
-	}
-	w.mu.Lock()
-	delete(w.running, a)
-	w.occupy(a, +1)
-	if revoked {
-		outcome = store.Outcome{Hold: a.Hold, Reason: store.ReasonInterrupted}
-	}
-	// The undos of a canceled workflow wait until the Store hears that its handler has ended.
-	if !completed && (!revoked || w.cfg.Store.Features().Has(store.FeatureWorkflows)) {
-		a.logged = revoked
-		a.outcome = outcome
-		w.finished = append(w.finished, a)
-	}
-	w.settleSoon()
-	draining := w.draining
-	w.mu.Unlock()
-	if draining {
-		signal(w.changed)
+	if steps := a.steps.Load(); steps != nil && steps.haltTimer != nil {
+		steps.haltTimer.Stop()
 	}
 	return true
+}
+
+// setOutcome is for an attempt that has ended. It reports whether the Store needs to hear of the outcome.
+func (a *Attempt) setOutcome(outcome store.Outcome) (send bool) {
+	a.mu.Lock()
+	completed, revoked := a.completed, a.revoked
+	if outcome.Hold = a.Hold; outcome.Reason == store.ReasonSucceeded {
+		outcome.Result = a.result
+	}
+	a.mu.Unlock()
+	a.outcome = outcome
+	if !completed && !revoked {
+		return true
+	}
+	a.w.logUnsettled(a, completed)
+	if completed {
+		a.outcome.Reason = store.ReasonSucceeded
+		return false
+	}
+	// The undos of a canceled workflow wait until the Store hears that its handler has ended.
+	a.outcome, a.logged = store.Outcome{Hold: a.Hold, Reason: store.ReasonInterrupted}, true
+	return a.Store().Features().Has(store.FeatureWorkflows)
+}
+
+// retire takes an attempt that has its outcome off the running ones. It needs the worker's lock.
+func (w *Worker) retire(a *Attempt, send bool) {
+	delete(w.running, a)
+	if send {
+		w.exchanges.finished = append(w.exchanges.finished, a)
+	}
+	if a.outcome.Reason != store.ReasonInterrupted {
+		w.lapses.forget(a)
+	}
+}
+
+// announceEnds follows one or more calls of retire, under the same lock.
+func (w *Worker) announceEnds() {
+	w.exchangeSoon()
+	if w.stop.draining {
+		w.stop.changed.send()
+	}
 }
 
 // SetResult sets what is stored if the attempt succeeds.

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sexton/sexton/internal/steady"
@@ -12,53 +13,86 @@ import (
 )
 
 // Complete commits the host's writes together with the attempt's success.
+// In a call of a batch handler, that is the success of each member that has not been failed.
 func (a *Attempt) Complete(ctx context.Context, db *sql.DB, write func(tx any) error) error {
 	if err := a.Halted(); err != nil {
 		return err
 	}
-	if err := a.checkHold(); err != nil {
-		return err
-	}
-	var hostErr error
-	err := a.transact(ctx, store.CompleteRequest{DB: db, Write: func(tx any) ([]byte, error) {
+	var (
+		hostErr  error
+		members  []*Attempt
+		outcomes []store.Outcome
+	)
+	req := store.CompleteRequest{DB: db, Write: func(tx any) (_ []byte, err error) {
 		if hostErr = write(tx); hostErr != nil {
 			return nil, hostErr
 		}
+		if err = a.Halted(); err == nil && a.part != nil {
+			members, outcomes, err = a.beginMemberCommits()
+		}
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		a.committing = a.halted == nil
-		return a.result, a.halted
-	}})
-
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	// ErrLeaseLost promises that nothing changed, which is known only if the commit was never sent.
-	if err != nil && !a.committing && errors.Is(context.Cause(a.ctx), store.ErrLeaseLost) {
-		err = fmt.Errorf("%w: %w", store.ErrLeaseLost, err)
+		a.committing = err == nil
+		return a.result, err
+	}}
+	if a.part != nil {
+		req.Batch = func() []store.Outcome { return outcomes }
 	}
-	a.completed = a.completed || err == nil
-	a.committing, a.unfinished, a.refused = a.completed, nil, hostErr
-	if hostErr == nil && !errors.Is(err, errors.ErrUnsupported) {
-		a.unfinished = err
+	err := a.transact(ctx, req)
+	if errors.Is(err, errAllFailed) {
+		return nil
+	}
+	for _, member := range members {
+		member.mu.Lock()
+		member.completed = member.completed || err == nil
+		member.committing = member.completed
+		member.mu.Unlock()
+	}
+	storeFailed, err := a.noteComplete(err, hostErr)
+	if storeFailed && a.isMember() { // the batch's success must not pass for this task's
+		a.batch.latestCall().Fail(a, err)
 	}
 	return err
+}
+
+// noteComplete keeps what judge needs to know of a Complete, and returns its error for the handler.
+func (a *Attempt) noteComplete(err, hostErr error) (storeFailed bool, _ error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.completed { // by an earlier call
+		return false, err
+	}
+	// ErrLeaseLost promises that nothing changed, which is known only if the commit was never sent.
+	if err != nil && !a.committing && errors.Is(context.Cause(a.ctx), store.ErrLeaseLost) && !errors.Is(err, store.ErrLeaseLost) {
+		err = fmt.Errorf("%w: %w", store.ErrLeaseLost, err)
+	}
+	a.completed, a.committing, a.storeErr, a.hostErr = err == nil, err == nil, nil, hostErr
+	if hostErr == nil && !errors.Is(err, errors.ErrUnsupported) {
+		a.storeErr = err
+	}
+	if a.part != nil && errors.Is(a.storeErr, store.ErrLeaseLost) && a.batch.ctx.Err() == nil { // a member's hold is gone
+		a.revoked = true
+	}
+	return a.storeErr != nil, err
 }
 
 // CompleteStep commits the host's writes together with a step, which is then done with write's result.
 // The attempt goes on. write is called at most once.
 func (a *Attempt) CompleteStep(ctx context.Context, db *sql.DB, step *store.StepWrite, write func(tx any) ([]byte, error)) error {
-	if err := a.checkHold(); err != nil {
-		return err
-	}
 	return a.transact(ctx, store.CompleteRequest{DB: db, Step: step, Write: write})
 }
 
 // transact calls the Store's Complete, again and again for as long as it fails to begin.
 func (a *Attempt) transact(ctx context.Context, req store.CompleteRequest) error {
+	if err := a.checkHold(); err != nil {
+		return err
+	}
 	write, begun := req.Write, false
-	req.Worker, req.Hold = a.Task.Worker, a.Hold
+	req.Worker, req.Hold, req.Isolation = a.Task.Worker, a.Hold, a.handler.Isolation
 	req.Write = func(tx any) ([]byte, error) {
 		begun = true
+		a.w.transactionBegan()
+		defer a.w.transactionEnded()
 		return write(tx)
 	}
 	err := a.outlastOutage(ctx, func() (bool, error) {
@@ -69,6 +103,16 @@ func (a *Attempt) transact(ctx context.Context, req store.CompleteRequest) error
 		return fmt.Errorf("sexton: Complete could not get a connection from the pool and begin: %w", err)
 	}
 	return err
+}
+
+// Patiently makes a call to the Store that is safe to repeat, and repeats it through an outage. It bounds each try.
+func (a *Attempt) Patiently(ctx context.Context, call func(context.Context) error) error {
+	timeout := max(a.w.cfg.Lease, time.Minute) // a call may carry a whole EnqueueMany
+	return a.outlastOutage(ctx, func() (bool, error) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return true, call(ctx)
+	})
 }
 
 // outlastOutage repeats a call that fails for a little over a lease, so that an outage costs the task
@@ -86,5 +130,6 @@ func (a *Attempt) outlastOutage(ctx context.Context, call func() (repeatable boo
 
 // lasting reports whether a Store would return the error again.
 func lasting(err error) bool {
-	return errors.Is(err, errors.ErrUnsupported) || errors.Is(err, store.ErrSchema) || errors.Is(err, store.ErrLeaseLost) || errors.Is(err, store.ErrInvalid)
+	answers := []error{errors.ErrUnsupported, store.ErrSchema, store.ErrLeaseLost, store.ErrInvalid, store.ErrConflict, store.ErrNotFound, store.ErrState}
+	return slices.ContainsFunc(answers, func(answer error) bool { return errors.Is(err, answer) })
 }

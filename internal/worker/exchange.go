@@ -2,7 +2,7 @@ package worker
 
 import (
 	"context"
-	"maps"
+	"math/rand/v2"
 	"time"
 
 	"github.com/sexton/sexton/internal/steady"
@@ -10,249 +10,206 @@ import (
 )
 
 const (
-	// exchangers is how many exchanges can be on their way. With two, the Store works on one
+	// exchangers is how many exchanges can be in flight. With two, the Store works on one
 	// while handlers run the tasks of the other.
 	exchangers = 2
-	// These bound an exchange's share of a queue.
-	fewestClaimed, mostClaimed = 16, 1000
-	// mostBytes bounds the outcomes of one exchange, which a Store could otherwise never take in.
-	mostBytes = 32 << 20
+	// Once an exchange has mostBytes of outcomes, it takes only small ones. So it gets through
+	// a slow link in time, and large results keep no other task from being settled.
+	mostBytes, smallOutcome = 4 << 20, 1 << 10
 )
 
-// trip is one exchange: the outcomes and the room that it took from the worker.
-type trip struct {
+// exchanges is what the worker has to send to the Store, and what it has sent.
+type exchanges struct {
+	job      *steady.Job
+	voids    *steady.Job // apart, so that its success does not pass for the end of an outage
+	auditNow signal
+
+	finished []*Attempt // with an outcome that no exchange has taken
+	inFlight map[*exchange]struct{}
+	token    int64
+	// roomWasSplit says that two exchanges have each had a part of the room. A task needs a slot in its
+	// queue and one in its kind, so both may have missed it, and one more exchange is made after them.
+	roomWasSplit bool
+}
+
+func newExchanges(cfg Config) exchanges {
+	timeout := max(cfg.Lease/2, 5*time.Second)
+	return exchanges{
+		job: steady.NewJob(cfg.Logger, "claim and settle", timeout), voids: steady.NewJob(cfg.Logger, "undo a lost claim", timeout),
+		auditNow: newSignal(), inFlight: map[*exchange]struct{}{}, token: rand.Int64N(1 << 62),
+	}
+}
+
+// exchange is one call of the Store's Exchange: the outcomes and the room that it took from the worker.
+type exchange struct {
 	req      store.ExchangeRequest
 	attempts []*Attempt // beside req.Outcomes
-	claims   bool
-	room     int   // in all its queues
-	capped   bool  // it left some room for another
-	hints    int64 // the worker's count when it left
-}
-
-// share is the most that one exchange claims from a queue. Under a backlog, even shares keep both exchangers busy.
-func share(capacity int) int {
-	return min(max((capacity+exchangers-1)/exchangers, fewestClaimed), mostClaimed)
-}
-
-// hint is told that the Store may have something new.
-func (w *Worker) hint() {
-	w.mu.Lock()
-	w.hints++
-	w.mu.Unlock()
-	signal(w.exchangeNow)
-}
-
-func (w *Worker) ring() {
-	w.mu.Lock()
-	w.alarmAt = time.Time{}
-	w.mu.Unlock()
-	w.hint()
-}
-
-func (w *Worker) keepPolling() {
-	for steady.Sleep(w.ctx, w.cfg.Poll) {
-		w.mu.Lock()
-		w.poll = true
-		w.mu.Unlock()
-		w.hint()
-	}
+	slots    int        // offered, in all its queues; with 0 it claims nothing
+	moreRoom bool       // it left some slots for another exchange
+	hints    int64      // how many had come when it was sent
 }
 
 // keepExchanging batches by load: whatever gathered during one exchange goes in the next.
 func (w *Worker) keepExchanging() {
-	for {
-		select {
-		case <-w.ctx.Done():
-			return
-		case <-w.exchangeNow:
-		}
-		if t := w.depart(); t != nil {
-			w.exchange(t)
+	for w.wakeups.now.wait(w.ctx) {
+		if e := w.prepare(); e != nil {
+			w.send(e)
 		}
 	}
 }
 
-// depart takes the outcomes together with the room that they left, so that a slot is never
+// prepare takes the outcomes together with the room that they left, so that a slot is never
 // filled before its last task is settled. It returns nil if there is nothing to exchange.
-func (w *Worker) depart() *trip {
+func (w *Worker) prepare() *exchange {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.tooSmall() {
-		w.split = true
+	x := &w.exchanges
+	// A round trip costs as much as dozens of tasks, so an exchange that would be much smaller than one in flight waits for it.
+	for other := range x.inFlight {
+		if 3*w.room.offerSize() < 2*other.slots {
+			x.roomWasSplit = true
+			return nil
+		}
+	}
+	x.token++
+	e := &exchange{req: store.ExchangeRequest{Worker: w.lease.workerID, Token: x.token}, hints: w.wakeups.hints.Load()}
+	x.takeOutcomes(e)
+	if w.lease.valid && !w.stop.draining {
+		w.offerRoom(e)
+	}
+	if len(x.finished) > 0 {
+		w.wakeups.now.send()
+	}
+	if e.slots == 0 && len(e.attempts) == 0 {
 		return nil
 	}
-	w.token++
-	t := &trip{req: store.ExchangeRequest{Worker: w.id, Token: w.token}, hints: w.hints}
-	w.load(t)
-	if len(w.finished) > 0 {
-		signal(w.exchangeNow)
-	} else if w.leased && !w.draining {
-		for _, room := range w.queues {
-			t.claims = t.claims || room > 0
-		}
-	}
-	if t.claims {
-		t.req.Handlers, t.req.Queues, t.req.Kinds = w.terms, maps.Clone(w.queues), maps.Clone(w.kinds)
-		for queue, room := range w.queues {
-			t.req.Queues[queue] = min(room, share(w.cfg.Queues[queue]))
-			t.capped = t.capped || room > t.req.Queues[queue]
-			t.room += t.req.Queues[queue]
-			w.queues[queue] -= t.req.Queues[queue]
-		}
-		for kind := range w.kinds {
-			w.kinds[kind] = 0
-		}
-		t.req.Suspect, w.suspect = w.suspect, false
-		t.req.Poll, w.poll = w.poll, false
-	} else if len(t.attempts) == 0 {
-		return nil
-	}
-	w.split = w.split || t.claims && len(w.trips) > 0
-	w.trips[t] = struct{}{}
-	return t
+	x.roomWasSplit = x.roomWasSplit || e.slots > 0 && len(x.inFlight) > 0
+	x.inFlight[e] = struct{}{}
+	return e
 }
 
-// tooSmall reports whether an exchange would be much smaller than one that is on its
-// way. It then waits for that one, as each round trip costs as much as dozens of tasks.
-func (w *Worker) tooSmall() bool {
-	room := 0
-	for queue, free := range w.queues {
-		room += min(free, share(w.cfg.Queues[queue]))
-	}
-	for t := range w.trips {
-		if 3*room < 2*t.room {
-			return true
-		}
-	}
-	return false
-}
-
-// load moves as many outcomes to a trip as one exchange can carry. Two attempts at
-// one task must travel apart, and only the Store knows which of them holds it.
-func (w *Worker) load(t *trip) {
-	finished, seqs, bytes := w.finished, make(map[int64]struct{}, len(w.finished)), 0
-	t.req.Outcomes, t.attempts, w.finished = make([]store.Outcome, 0, len(finished)), finished[:0], nil
+// takeOutcomes moves as many outcomes to an exchange as it can carry. Two attempts at
+// one task must be sent apart, and only the Store knows which of them holds it.
+func (x *exchanges) takeOutcomes(e *exchange) {
+	finished, seqs, bytes := x.finished, make(map[int64]struct{}, len(x.finished)), 0
+	e.req.Outcomes, e.attempts, x.finished = make([]store.Outcome, 0, len(finished)), finished[:0], nil
 	for _, a := range finished {
-		if _, twice := seqs[a.Hold.Seq]; twice || bytes >= mostBytes {
-			w.finished = append(w.finished, a)
+		size := len(a.outcome.Result) + len(a.outcome.Error) + len(a.outcome.Stack)
+		if _, twice := seqs[a.Hold.Seq]; twice || bytes >= mostBytes && size > smallOutcome {
+			x.finished = append(x.finished, a)
 			continue
 		}
 		seqs[a.Hold.Seq] = struct{}{}
-		bytes += len(a.outcome.Result) + len(a.outcome.Error) + len(a.outcome.Stack)
-		t.req.Outcomes, t.attempts = append(t.req.Outcomes, a.outcome), append(t.attempts, a)
+		bytes += size
+		e.req.Outcomes, e.attempts = append(e.req.Outcomes, a.outcome), append(e.attempts, a)
 	}
 }
 
-func (w *Worker) exchange(t *trip) {
-	var (
-		result store.ExchangeResult
-		stored bool
-	)
-	err := w.exchanges.Try(w.ctx, func(ctx context.Context) (err error) {
-		result, err = w.cfg.Store.Exchange(ctx, t.req)
+// offerRoom makes an exchange claim for the free slots, less those of the outcomes that it left behind.
+func (w *Worker) offerRoom(e *exchange) {
+	for _, a := range w.exchanges.finished {
+		w.room.take(a)
+	}
+	if e.slots = w.room.offerSize(); e.slots > 0 {
+		e.moreRoom = w.room.offer(&e.req)
+		e.req.Handlers, e.req.Poll = w.terms, w.wakeups.poll.Swap(false)
+	}
+	for _, a := range w.exchanges.finished {
+		w.room.free(a)
+	}
+}
+
+func (w *Worker) send(e *exchange) {
+	x := &w.exchanges
+	var result store.ExchangeResult
+	err := x.job.Try(w.ctx, func(ctx context.Context) (err error) {
+		result, err = w.cfg.Store.Exchange(ctx, e.req)
 		return err
 	})
 	if err == nil {
-		w.logOutcomes(t.attempts, result.States)
-		if w.arrive(t, result) {
+		w.logOutcomes(e.attempts, result.States)
+		if w.startClaimed(e, result) {
 			return
 		}
-		stored = true
 	} else {
-		signal(w.auditNow)
-		steady.Sleep(w.ctx, w.exchanges.Pause(w.retryPause()))
+		x.auditNow.send()
+		steady.Sleep(w.ctx, x.job.Pause(w.retryPause()))
 	}
 
-	// The claim may have committed, and nothing will run its tasks.
-	for t.claims && w.ctx.Err() == nil {
-		err := w.voids.Try(w.ctx, func(ctx context.Context) error {
-			return w.cfg.Store.Void(ctx, store.VoidRequest{Worker: t.req.Worker, Token: t.req.Token})
-		})
-		if err == nil {
-			break
-		}
-		steady.Sleep(w.ctx, w.voids.Pause(w.retryPause()))
+	if e.slots > 0 { // the claim may have committed, and nothing will run its tasks
+		w.void(e)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !stored {
-		for _, a := range t.attempts {
+	if err != nil {
+		for _, a := range e.attempts {
 			a.resent = true
 		}
-		w.finished = append(w.finished, t.attempts...)
+		x.finished = append(x.finished, e.attempts...)
 	}
-	w.poll = true
-	w.giveBack(t)
-	signal(w.exchangeNow)
+	w.endExchange(e)
+	w.wakeups.pollNow()
 }
 
-func (w *Worker) retryPause() time.Duration { return min(w.cfg.Lease/20, time.Second) }
-
-// giveBack ends a trip, and returns all of its room.
-func (w *Worker) giveBack(t *trip) {
-	for queue, room := range t.req.Queues {
-		w.queues[queue] += room
+// void undoes an exchange's claim. It tries until that works or the worker stops.
+func (w *Worker) void(e *exchange) {
+	job := w.exchanges.voids
+	for w.ctx.Err() == nil && job.Try(w.ctx, func(ctx context.Context) error {
+		return w.cfg.Store.Void(ctx, store.VoidRequest{Worker: e.req.Worker, Token: e.req.Token})
+	}) != nil {
+		steady.Sleep(w.ctx, job.Pause(w.retryPause()))
 	}
-	for kind, room := range t.req.Kinds {
-		w.kinds[kind] += room
-	}
-	w.suspect = w.suspect || t.req.Suspect
-	delete(w.trips, t)
-	// A task needs room in its queue and in its kind, and two trips may each have had one of them.
-	if w.split && len(w.trips) == 0 {
-		w.split = false
-		signal(w.exchangeNow)
-	}
-	signal(w.changed)
 }
 
-// arrive starts the tasks that a trip claimed, and ends it. If the worker may no longer run them, it reports false.
-func (w *Worker) arrive(t *trip, result store.ExchangeResult) bool {
-	attempts := make([]*Attempt, len(result.Tasks))
-	for i := range attempts {
-		attempts[i] = w.newAttempt(&result.Tasks[i], t.req)
+// endExchange returns all of an exchange's room to the worker.
+func (w *Worker) endExchange(e *exchange) {
+	x := &w.exchanges
+	w.room.takeBack(&e.req)
+	delete(x.inFlight, e)
+	if x.roomWasSplit && len(x.inFlight) == 0 {
+		x.roomWasSplit = false
+		w.wakeups.now.send()
 	}
-	w.logClaims(attempts)
+	w.stop.changed.send()
+}
+
+// startClaimed ends an exchange, and starts the tasks that it claimed. If the worker may no longer run them, it reports false.
+func (w *Worker) startClaimed(e *exchange, result store.ExchangeResult) bool {
+	// A plain task has a slot, and so has each batch, under the name of its first task.
+	slots := make([]*Attempt, len(result.Tasks), len(result.Tasks)+len(result.Batches))
+	for i := range slots {
+		slots[i] = w.newAttempt(&result.Tasks[i], e.req.Token)
+		slots[i].ctx, slots[i].cancel = context.WithCancelCause(w.base)
+	}
+	w.logClaims(slots)
+	for _, tasks := range result.Batches {
+		b := w.newBatch(tasks, e.req.Token)
+		w.logClaims(b.parts[0].members)
+		slots = append(slots, b.first)
+	}
 
 	w.mu.Lock()
-	if len(attempts) > 0 && (!w.leased || w.interrupting || w.id != t.req.Worker) {
-		w.mu.Unlock()
+	defer w.mu.Unlock()
+	if len(slots) > 0 && (!w.lease.valid || w.stop.interrupting || w.lease.workerID != e.req.Worker) {
 		return false
 	}
-	w.giveBack(t)
-	for _, a := range attempts {
-		w.occupy(a, -1)
+	w.endExchange(e)
+	for _, a := range slots {
+		w.room.take(a)
 		w.running[a] = struct{}{}
-	}
-	if t.claims {
-		w.planNext(t, result)
-	}
-	w.launch(attempts)
-	w.mu.Unlock()
-	return true
-}
-
-// planNext arranges the next exchange, unless only a handler's end or a hint can make one worthwhile.
-func (w *Worker) planNext(t *trip, result store.ExchangeResult) {
-	// A hint that came meanwhile may have been answered without the room that this trip had.
-	if t.hints != w.hints || result.Next == 0 || t.capped && len(result.Tasks) > 0 {
-		signal(w.exchangeNow)
-	}
-	if result.Next > 0 && result.Next != store.Forever {
-		if at := time.Now().Add(result.Next); w.alarmAt.IsZero() || at.Before(w.alarmAt) {
-			w.alarmAt = at
-			w.alarm.Reset(result.Next)
+		if a.batch != nil {
+			for _, member := range a.batch.parts[0].members {
+				w.running[member] = struct{}{}
+			}
 		}
 	}
-}
-
-// occupy takes the room that an attempt needs (-1), or frees it (+1).
-func (w *Worker) occupy(a *Attempt, change int) {
-	w.queues[a.Task.Queue] += change
-	if a.handler.Terms.Concurrency > 0 {
-		w.kinds[a.Task.Kind] += change
+	if e.slots > 0 {
+		w.wakeups.after(result.Next)
+		// Next speaks only of the room that was offered. And a hint that came meanwhile may have been answered without that room.
+		if e.moreRoom && len(slots) > 0 || e.hints != w.wakeups.hints.Load() {
+			w.wakeups.now.send()
+		}
 	}
-	if a.Task.Suspect() {
-		w.suspect = change > 0
-	}
+	w.enqueueRuns(slots)
+	return true
 }

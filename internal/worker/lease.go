@@ -4,9 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"log/slog"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -14,72 +11,102 @@ import (
 	"github.com/sexton/sexton/store"
 )
 
-// keepLease beats four times in each lease, and at once when a task may have been canceled.
+// heartbeatsPerLease leaves time for a heartbeat to fail and be repeated.
+const heartbeatsPerLease = 4
+
+// lease is the worker's identity, and its right to run tasks.
+type lease struct {
+	job             *steady.Job
+	renewNow        signal
+	cancelHeartbeat context.CancelFunc
+
+	workerID string
+	valid    bool          // by this process's own clock
+	length   time.Duration // as the last heartbeat asked for it
+	expiry   *time.Timer
+}
+
+func newLease(cfg Config) lease {
+	return lease{job: steady.NewJob(cfg.Logger, "heartbeat", max(cfg.Lease/heartbeatsPerLease, time.Second)), renewNow: newSignal()}
+}
+
+// keepLease sends the regular heartbeats, and one at once when a task may have been canceled.
 func (w *Worker) keepLease(ctx context.Context) {
-	timer := time.NewTimer(w.cfg.Lease / 4)
+	timer := time.NewTimer(w.cfg.Lease / heartbeatsPerLease)
 	defer timer.Stop()
 	for w.ctx.Err() == nil {
 		select {
 		case <-w.ctx.Done():
 			return
 		case <-timer.C:
-		case <-w.beatNow:
+		case <-w.lease.renewNow:
 		}
-		if err := w.beats.Try(ctx, w.beat); err != nil {
-			signal(w.auditNow)
-			timer.Reset(w.beats.Pause(w.cfg.Lease / 20))
+		if err := w.lease.job.Try(ctx, w.heartbeat); err != nil {
+			w.exchanges.auditNow.send()
+			timer.Reset(w.lease.job.Pause(w.cfg.Lease / 20))
 		} else {
-			timer.Reset(w.cfg.Lease / 4)
+			timer.Reset(w.lease.length / heartbeatsPerLease) // only this goroutine changes it
 		}
 		steady.Sleep(w.ctx, min(20*time.Millisecond, w.cfg.Lease/20)) // a flood of cancels shares heartbeats
 	}
 }
 
-// beat renews the lease and cancels the attempts that have lost their hold.
+// heartbeat renews the lease and cancels the attempts that have lost their hold.
 // A worker that has no identity, or was given up for dead, joins under a new one.
-func (w *Worker) beat(ctx context.Context) error {
-	req, attempts := w.heartbeat()
+func (w *Worker) heartbeat(ctx context.Context) error {
+	req, attempts := w.heartbeatRequest()
 	sent := time.Now()
 	lost, err := w.cfg.Store.Heartbeat(ctx, req)
 	if errors.Is(err, store.ErrLeaseLost) {
 		w.cfg.Logger.Error("sexton: this worker was given up for dead and its tasks were taken back; it goes on under a new ID", "worker", req.Worker.ID)
 		w.lapse()
 		w.mu.Lock()
-		w.id = ""
+		w.lease.workerID = ""
 		w.mu.Unlock()
-		req, attempts = w.heartbeat()
+		req, attempts = w.heartbeatRequest()
 		sent = time.Now()
 		lost, err = w.cfg.Store.Heartbeat(ctx, req)
 	}
 	if err != nil {
 		return err
 	}
+	var revoked []*Attempt
 	for _, hold := range lost {
-		attempts[hold].revoke()
+		if a := attempts[hold]; a.markRevoked() {
+			revoked = append(revoked, a)
+		}
+	}
+	if len(revoked) > 0 {
+		w.loops.Go(func() { w.cancelRevoked(revoked) })
 	}
 
 	// The Store counts the lease from a moment after sent, so here it always ends first.
-	left := w.cfg.Lease - time.Since(sent)
+	left := req.Worker.Lease - time.Since(sent)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.id = req.Worker.ID
-	w.expiry.Reset(left)
-	if !w.leased && left > 0 {
-		w.leased, w.poll = true, true
-		signal(w.exchangeNow)
+	w.lease.workerID, w.lease.length = req.Worker.ID, req.Worker.Lease
+	w.lease.expiry.Reset(left)
+	if !w.lease.valid && left > 0 {
+		w.lease.valid = true
+		w.wakeups.pollNow()
 	}
 	return nil
 }
 
-func (w *Worker) heartbeat() (store.HeartbeatRequest, map[store.Hold]*Attempt) {
+func (w *Worker) heartbeatRequest() (store.HeartbeatRequest, map[store.Hold]*Attempt) {
+	length := w.cfg.Lease
+	if w.Resting() {
+		length = max(length, heartbeatsPerLease*longestRest)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	req := store.HeartbeatRequest{Worker: store.Worker{ID: w.id, Lease: w.cfg.Lease}, Join: w.id == "" || w.draining}
-	if w.id == "" {
+	id := w.lease.workerID
+	req := store.HeartbeatRequest{Worker: store.Worker{ID: id, Lease: length}, Join: id == "" || w.stop.draining}
+	if id == "" {
 		req.Worker.ID = w.cfg.Name + "/" + strings.ToLower(rand.Text()[:10])
 	}
 	// A draining worker offers nothing, so that others take over its shards and schedules.
-	if !w.draining {
+	if !w.stop.draining {
 		req.Worker.Queues, req.Worker.Kinds, req.Worker.Schedules = w.cfg.Queues, w.terms, w.cfg.Schedules
 	}
 	attempts := make(map[store.Hold]*Attempt, len(w.running))
@@ -94,45 +121,16 @@ func (w *Worker) heartbeat() (store.HeartbeatRequest, map[store.Hold]*Attempt) {
 // Their outcomes are still offered to the Store, which takes them if nobody else has the task.
 func (w *Worker) lapse() {
 	w.mu.Lock()
-	was, running := w.leased, len(w.running)
-	w.leased = false
+	wasValid, running := w.lease.valid, len(w.running)
+	w.lease.valid = false
+	if wasValid {
+		w.lapses.count(w.running)
+	}
 	for a := range w.running {
 		a.cancel(store.ErrLeaseLost)
 	}
 	w.mu.Unlock()
-	if was {
+	if wasValid {
 		w.cfg.Logger.Error("sexton: the worker's lease lapsed, so its handlers were canceled", "handlers", running)
 	}
-}
-
-// keepAuditing runs after any failed call. That may have been a failover to a standby that lacked the last
-// outcomes, whose tasks would then stay running for as long as this worker lives.
-func (w *Worker) keepAuditing() {
-	job := steady.NewJob(slog.New(slog.DiscardHandler), "audit", max(w.cfg.Lease/2, 5*time.Second)) // the others report an outage
-	for {
-		select {
-		case <-w.ctx.Done():
-			return
-		case <-w.auditNow:
-		}
-		steady.Sleep(w.ctx, w.retryPause())
-		if job.Try(w.ctx, func(ctx context.Context) error { return w.cfg.Store.Void(ctx, w.audit()) }) != nil {
-			signal(w.auditNow)
-		}
-	}
-}
-
-// audit lists the holds that the worker knows of, up to the first claim that has yet to come back.
-func (w *Worker) audit() store.VoidRequest {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	req := store.VoidRequest{Worker: w.id, Token: w.token, Audit: true}
-	known := slices.AppendSeq(slices.Clone(w.finished), maps.Keys(w.running))
-	for t := range w.trips {
-		req.Token, known = min(req.Token, t.req.Token-1), append(known, t.attempts...)
-	}
-	for _, a := range known {
-		req.Known = append(req.Known, a.Hold)
-	}
-	return req
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"github.com/sexton/sexton/internal/limit"
@@ -17,6 +16,15 @@ type PermanentError struct{ Err error }
 
 func (e *PermanentError) Error() string { return e.Err.Error() }
 func (e *PermanentError) Unwrap() error { return e.Err }
+
+// RetryError is a failure whose retry waits for After, in place of the backoff.
+type RetryError struct {
+	After time.Duration
+	Err   error
+}
+
+func (e *RetryError) Error() string { return e.Err.Error() }
+func (e *RetryError) Unwrap() error { return e.Err }
 
 // SnoozeError puts a task back at no cost, and with Kind holds back all of its kind.
 type SnoozeError struct {
@@ -57,17 +65,17 @@ func (a *Attempt) judge(o *store.Outcome, err, cause error) {
 	}
 	if err == nil {
 		a.mu.Lock()
-		unfinished, refused := a.unfinished, a.refused
+		storeErr, hostErr := a.storeErr, a.hostErr
 		a.mu.Unlock()
-		if refused != nil { // the error was the host's own, which may have dealt with it
-			a.w.cfg.Logger.Warn("sexton: the handler returned nil after its Complete rolled back, so the task is done without those writes", append(a.attrs(), "error", refused)...)
+		if hostErr != nil { // the error was the host's own, which may have dealt with it
+			a.w.cfg.Logger.Warn("sexton: the handler returned nil after its Complete rolled back, so the task is done without those writes", append(a.attrs(), "error", hostErr)...)
 		}
-		if unfinished == nil {
+		if storeErr == nil {
 			o.Reason = store.ReasonSucceeded
 			return
 		}
 		// Done without the writes would lose them.
-		err = fmt.Errorf("the handler returned nil, but its Complete had failed: %w", unfinished)
+		err = fmt.Errorf("the handler returned nil, but its Complete had failed: %w", storeErr)
 	}
 
 	if errors.Is(err, ErrWaiting) {
@@ -76,9 +84,7 @@ func (a *Attempt) judge(o *store.Outcome, err, cause error) {
 	}
 	if snooze, ok := errors.AsType[*SnoozeError](err); ok {
 		o.Reason, o.Delay = store.ReasonSnoozed, limit.Delay(snooze.For)
-		if snooze.Kind {
-			a.snoozeKind(o.Delay)
-		}
+		o.KeepPlace = snooze.Kind && a.snoozeKind(o.Delay) && a.Store().Features().Has(store.FeatureSafeguards)
 		return
 	}
 	o.Error = limit.Clean(err.Error(), limit.Error)
@@ -97,7 +103,7 @@ func (a *Attempt) judge(o *store.Outcome, err, cause error) {
 		}
 		o.Reason, o.Error = store.ReasonTimeout, limit.Clean(fmt.Sprintf(format, a.handler.Timeout, o.Error), limit.Error)
 	case cause != nil:
-		o.Reason, o.Error = store.ReasonInterrupted, ""
+		*o = a.interrupted(cause)
 		return
 	default:
 		o.Reason = store.ReasonError
@@ -105,16 +111,20 @@ func (a *Attempt) judge(o *store.Outcome, err, cause error) {
 	o.Delay = a.backoff(err)
 }
 
-func (a *Attempt) backoff(err error) time.Duration {
-	return limit.Delay(a.handler.Backoff(a.failures(), err))
+// interrupted is the outcome of an attempt whose context the worker canceled.
+func (a *Attempt) interrupted(cause error) store.Outcome {
+	outcome := store.Outcome{Reason: store.ReasonInterrupted}
+	if errors.Is(cause, store.ErrLeaseLost) && a.Store().Features().Has(store.FeatureSafeguards) {
+		outcome.Error = store.LeaseLapsedError
+	}
+	return outcome
 }
 
-// failures counts the task's failed attempts, this one included.
-func (a *Attempt) failures() int {
-	if a.progressed.Load() {
-		return 1
+func (a *Attempt) backoff(err error) time.Duration {
+	if retry, ok := errors.AsType[*RetryError](err); ok {
+		return limit.Delay(retry.After)
 	}
-	return a.Task.Failures + 1
+	return limit.Delay(a.handler.Backoff(a.failures(), err))
 }
 
 // misjudged finishes an outcome whose judging panicked.
@@ -126,74 +136,14 @@ func (a *Attempt) misjudged(o *store.Outcome, err, fault error) {
 	a.w.cfg.Logger.Error("sexton: Backoff or a method of the handler's error panicked, so the default backoff applies", append(a.attrs(), "error", fault)...)
 }
 
-func (a *Attempt) snoozeKind(d time.Duration) {
+// snoozeKind reports whether the kind is now held back.
+func (a *Attempt) snoozeKind(d time.Duration) bool {
 	ctx, cancel := context.WithTimeout(a.w.base, max(a.w.cfg.Lease/4, time.Second))
 	defer cancel()
 	req := store.PauseRequest{Scope: store.ScopeSnooze, Name: a.Task.Kind, Actor: a.Task.Worker, Note: "task " + a.Task.ID, For: d}
-	if err := a.w.cfg.Store.Pause(ctx, req); err != nil {
+	err := a.Store().Pause(ctx, req)
+	if err != nil {
 		a.w.cfg.Logger.Warn("sexton: could not snooze the kind, so only this task waits", append(a.attrs(), "error", err)...)
 	}
-}
-
-func (a *Attempt) attrs() []any {
-	return []any{"task", a.Task.ID, "kind", a.Task.Kind, "attempt", a.Task.Attempt, "worker", a.Task.Worker}
-}
-
-func (w *Worker) logClaims(attempts []*Attempt) {
-	if !w.cfg.Logger.Enabled(w.base, slog.LevelDebug) {
-		return
-	}
-	for _, a := range attempts {
-		w.cfg.Logger.Debug("sexton: task running", append(a.attrs(), "reason", store.ReasonClaimed)...)
-	}
-}
-
-// logOutcomes logs the changes of state that an exchange made. Healthy ones are for debugging.
-func (w *Worker) logOutcomes(attempts []*Attempt, states []store.State) {
-	debug := w.cfg.Logger.Enabled(w.base, slog.LevelDebug)
-	for i, a := range attempts {
-		o, level, message := &a.outcome, slog.LevelDebug, ""
-		switch {
-		case a.logged:
-			continue
-		case states[i] == "" && a.resent:
-			level, message = slog.LevelInfo, "sexton: an outcome was sent twice, or came too late"
-		case states[i] == "":
-			level, message = slog.LevelWarn, "sexton: an outcome came too late, as the attempt no longer held its task"
-		case states[i] == store.Failed:
-			level = slog.LevelError
-		case o.Reason == store.ReasonInterrupted:
-			level = slog.LevelInfo
-		case o.Reason != store.ReasonSucceeded && o.Reason != store.ReasonSnoozed && o.Reason != store.ReasonWaiting:
-			level, message = slog.LevelWarn, "sexton: attempt failed, and the task will run again"
-		case !debug:
-			continue
-		}
-		if message == "" {
-			message = "sexton: task " + string(states[i])
-		}
-		attrs := append(a.attrs(), "reason", o.Reason)
-		if states[i] == store.Pending && o.Reason != store.ReasonWaiting {
-			attrs = append(attrs, "wait", o.Delay)
-		}
-		if o.Error != "" {
-			attrs = append(attrs, "error", o.Error)
-		}
-		if o.Stack != "" {
-			attrs = append(attrs, "stack", o.Stack)
-		}
-		w.cfg.Logger.Log(w.base, level, message, attrs...)
-	}
-}
-
-// logUnsettled logs the end of an attempt that has nothing left to settle.
-func (w *Worker) logUnsettled(a *Attempt, o store.Outcome, completed bool) {
-	switch {
-	case !completed:
-		w.cfg.Logger.Info("sexton: the attempt ended after its task was canceled or taken back", a.attrs()...)
-	case o.Reason != store.ReasonSucceeded:
-		w.cfg.Logger.Warn("sexton: the handler failed after Complete, and the task stays done", append(a.attrs(), "reason", o.Reason, "error", o.Error)...)
-	case w.cfg.Logger.Enabled(w.base, slog.LevelDebug):
-		w.cfg.Logger.Debug("sexton: task done", append(a.attrs(), "reason", o.Reason)...)
-	}
+	return err == nil
 }

@@ -1,59 +1,99 @@
 package worker
 
-import "time"
+import (
+	"bytes"
+	"context"
+	"runtime"
+	"strconv"
+	"time"
+)
 
-// A batch of quick handlers runs back to back on a few goroutines, since to start one and grow its
-// stack would cost more than the handler. None waits for another: while any attempt has
-// yet to begin, one more goroutine is on its way to take it.
-
-// launch needs the worker's lock.
-func (w *Worker) launch(attempts []*Attempt) {
-	if len(w.unbegun) == 0 {
-		w.unbegun, w.gathered = attempts, time.Now()
-	} else {
-		w.unbegun = append(w.unbegun, attempts...)
-	}
-	w.recruit()
+// runners are the goroutines that run handlers. The quick handlers of one claim run back to back on a few of
+// them, since to start one and grow its stack would cost more than the handler. None waits for another: while
+// any attempt has yet to start, one more goroutine is on its way to take it.
+type runners struct {
+	queue      []*Attempt // those that have yet to start
+	spawning   bool       // a goroutine is on its way to the queue
+	goroutines map[uint64]struct{}
+	// gatheringSince is when outcomes began to wait for those of the attempts in the queue.
+	gatheringSince time.Time
 }
 
-func (w *Worker) recruit() {
-	if len(w.unbegun) > 0 && !w.recruiting {
-		w.recruiting = true
+// enqueueRuns needs the worker's lock.
+func (w *Worker) enqueueRuns(attempts []*Attempt) {
+	r := &w.runners
+	if len(r.queue) == 0 {
+		r.queue, r.gatheringSince = attempts, time.Now()
+	} else {
+		r.queue = append(r.queue, attempts...)
+	}
+	w.spawnRunner()
+}
+
+func (w *Worker) spawnRunner() {
+	if r := &w.runners; len(r.queue) > 0 && !r.spawning {
+		r.spawning = true
 		go w.keepRunning()
 	}
 }
 
 func (w *Worker) keepRunning() {
-	for fresh := true; ; fresh = false {
+	r, id := &w.runners, goroutineID()
+	w.mu.Lock()
+	r.spawning, r.goroutines[id] = false, struct{}{}
+	defer func() { // also after a handler's runtime.Goexit
 		w.mu.Lock()
-		if fresh {
-			w.recruiting = false
-		}
-		if len(w.unbegun) == 0 {
-			w.mu.Unlock()
-			return
-		}
-		a := w.unbegun[0]
-		w.unbegun[0], w.unbegun = nil, w.unbegun[1:]
-		w.recruit()
-		if len(w.unbegun) == 0 && len(w.finished) > 0 {
-			signal(w.exchangeNow)
+		defer w.mu.Unlock()
+		delete(r.goroutines, id)
+	}()
+	for len(r.queue) > 0 {
+		a := r.queue[0]
+		r.queue[0], r.queue = nil, r.queue[1:]
+		w.spawnRunner()
+		if len(r.queue) == 0 && len(w.exchanges.finished) > 0 {
+			w.wakeups.now.send()
 		}
 		w.mu.Unlock()
-		a.run()
+		if a.batch != nil {
+			a.batch.runNextPart()
+		} else {
+			a.run()
+		}
+		w.mu.Lock()
 	}
+	w.mu.Unlock()
 }
 
-// mostGathering is how long outcomes wait for the rest of their batch to begin, so that quick handlers share a round trip.
+// mostGathering is how long outcomes wait for the rest of their claim to start, so that quick handlers share a round trip.
 const mostGathering = 5 * time.Millisecond
 
-// settleSoon needs the worker's lock. It waits only with outcomes in hand, as only those make keepRunning end the wait.
-func (w *Worker) settleSoon() {
-	if len(w.unbegun) > 0 && len(w.finished) > 0 {
-		if time.Since(w.gathered) < mostGathering {
+// exchangeSoon needs the worker's lock. It waits only with outcomes in hand, as only those make keepRunning end the wait.
+func (w *Worker) exchangeSoon() {
+	if r := &w.runners; len(r.queue) > 0 && len(w.exchanges.finished) > 0 {
+		if time.Since(r.gatheringSince) < mostGathering {
 			return
 		}
-		w.gathered = time.Now()
+		r.gatheringSince = time.Now()
 	}
-	signal(w.exchangeNow)
+	w.wakeups.now.send()
+}
+
+// InHandler reports whether the caller is one of this worker's handlers, going by its context or else by its goroutine.
+func (w *Worker) InHandler(ctx context.Context) bool {
+	if a := From(ctx); a != nil && a.w == w {
+		return true
+	}
+	id := goroutineID()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	_, ok := w.runners.goroutines[id]
+	return ok
+}
+
+// goroutineID reads the first line of a stack trace, "goroutine 7 [running]:". Go has no other way to tell who calls.
+func goroutineID() uint64 {
+	var trace [40]byte
+	digits, _, _ := bytes.Cut(bytes.TrimPrefix(trace[:runtime.Stack(trace[:], false)], []byte("goroutine ")), []byte(" "))
+	id, _ := strconv.ParseUint(string(digits), 10, 64)
+	return id
 }

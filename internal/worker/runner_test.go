@@ -8,11 +8,17 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// An attempt that ended through Complete leaves room but no outcome, and the last of its batch to begin looks only for outcomes.
-func TestRoomWithoutAnOutcomeDoesNotWaitForTheBatch(t *testing.T) {
+// An attempt that ended through Complete leaves room but no outcome, and the last of its claim to start looks only for outcomes.
+func TestRoomWithoutAnOutcomeDoesNotWaitForTheRestOfTheClaim(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &Worker{exchangeNow: make(chan struct{}, 1), unbegun: []*Attempt{{}}, gathered: time.Now()}
-		w.settleSoon()
-		require.Len(t, w.exchangeNow, 1)
+		w := &Worker{wakeups: wakeups{now: newSignal()}, runners: runners{queue: []*Attempt{{}}, gatheringSince: time.Now()}}
+		w.exchangeSoon()
+		require.Len(t, w.wakeups.now, 1)
 	})
+}
+
+func BenchmarkGoroutineID(b *testing.B) {
+	for b.Loop() {
+		goroutineID()
+	}
 }

@@ -3,85 +3,70 @@ package worker
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
-
-	"github.com/sexton/sexton/store"
 )
 
-// This file is what a running handler needs from its attempt for steps, progress and checkpoints.
+// stepState is what only the attempt of a workflow needs. The attempt's lock guards all but the local value.
+type stepState struct {
+	localOnce sync.Once
+	local     any
 
-type attemptKey struct{}
-
-// attemptContext carries an attempt. It is a field of the attempt, which saves each task an allocation.
-type attemptContext struct {
-	context.Context
-	attempt *Attempt
+	atReturn   func(context.Context, error)
+	progressed bool
+	halted     error
+	haltTimer  *time.Timer
 }
 
-func (c *attemptContext) Value(key any) any {
-	if key == (attemptKey{}) {
-		return c.attempt
+func (a *Attempt) stepState() *stepState {
+	if a.steps.Load() == nil {
+		a.steps.CompareAndSwap(nil, new(stepState))
 	}
-	return c.Context.Value(key)
+	return a.steps.Load()
 }
-
-// From returns the attempt whose handler ctx comes from, or nil.
-func From(ctx context.Context) *Attempt {
-	a, _ := ctx.Value(attemptKey{}).(*Attempt)
-	return a
-}
-
-// Store returns the Store that the task was claimed from.
-func (a *Attempt) Store() store.Store { return a.w.cfg.Store }
-
-// Host returns the worker's Config.Host.
-func (a *Attempt) Host() any { return a.w.cfg.Host }
 
 // Local returns the attempt's one local value, which the first call makes.
 func (a *Attempt) Local(create func() any) any {
-	a.localOnce.Do(func() { a.local = create() })
-	return a.local
+	steps := a.stepState()
+	steps.localOnce.Do(func() { steps.local = create() })
+	return steps.local
 }
-
-// Batched reports whether the attempt is a call of a batch handler. Its Task is then the batch's first.
-func (a *Attempt) Batched() bool { return a.handler.Terms.BatchSize > 0 }
 
 // AtReturn sets a function that runs on the handler's goroutine once the handler and its middleware have returned,
 // but not after a panic. It gets the handler's context and error. It may block, and may call Record and Halt.
-func (a *Attempt) AtReturn(fn func(context.Context, error)) { a.atReturn.Store(&fn) }
-
-// Record stores a record under the attempt's hold, in a commit that it shares with other attempts' records.
-// The write of a step is repeated through an outage. The error is ErrLeaseLost if the hold is gone.
-func (a *Attempt) Record(ctx context.Context, record store.Record) (recorded store.Recorded, err error) {
-	if err := a.checkHold(); err != nil {
-		return recorded, err
-	}
-	record.Hold = a.Hold
-	bytes := len(record.Checkpoint)
-	if step := record.Step; step != nil {
-		bytes += len(step.Result) + len(step.Error)
-		if step.Undo != nil {
-			bytes += len(step.Undo.Payload)
-		}
-	}
-	err = a.outlastOutage(ctx, func() (_ bool, err error) {
-		recorded, err = a.w.records.Do(ctx, &record, bytes)
-		return record.Step != nil, err
-	})
-	if err == nil && !recorded.Held {
-		err = store.ErrLeaseLost
-	}
-	return recorded, err
+func (a *Attempt) AtReturn(fn func(context.Context, error)) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.stepState().atReturn = fn
 }
 
-// Report stores progress or a checkpoint.
-func (a *Attempt) Report(ctx context.Context, req store.ReportRequest) error {
-	req.Hold = a.Hold
-	return a.w.cfg.Store.Report(ctx, req)
+func (a *Attempt) runAtReturn(err error) {
+	if steps := a.steps.Load(); steps != nil {
+		a.mu.Lock()
+		fn := steps.atReturn
+		a.mu.Unlock()
+		if fn != nil {
+			fn(&a.handlerCtx, err)
+		}
+	}
 }
 
 // Progressed says that a step has ended in this attempt, so that the backoff counts failures from 0 again.
-func (a *Attempt) Progressed() { a.progressed.Store(true) }
+func (a *Attempt) Progressed() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.stepState().progressed = true
+}
+
+// failures counts the task's failed attempts, this one included.
+func (a *Attempt) failures() int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if steps := a.steps.Load(); steps != nil && steps.progressed {
+		return 1
+	}
+	return a.Task.Failures + 1
+}
 
 var errHalted = errors.New("sexton: a step ended this attempt a lease ago, and the handler has not returned")
 
@@ -90,11 +75,12 @@ var errHalted = errors.New("sexton: a step ended this attempt a lease ago, and t
 func (a *Attempt) Halt(err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.halted != nil || a.ended || err == nil {
+	steps := a.stepState()
+	if steps.halted != nil || a.ended || err == nil {
 		return
 	}
-	a.halted = err
-	a.haltTimer = time.AfterFunc(a.w.cfg.Lease, func() {
+	steps.halted = err
+	steps.haltTimer = time.AfterFunc(a.w.cfg.Lease, func() {
 		a.cancel(errHalted)
 		a.abandonAfter(a.w.grace())
 	})
@@ -102,7 +88,11 @@ func (a *Attempt) Halt(err error) {
 
 // Halted returns the error of the first Halt, or nil.
 func (a *Attempt) Halted() error {
+	steps := a.steps.Load()
+	if steps == nil {
+		return nil
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.halted
+	return steps.halted
 }
