@@ -36,6 +36,7 @@ type Watch[T any] struct {
 	// Quiet is how long a row must stay out of the scans to count as recovered, so that it gets a new
 	// budget if it is found again. By default one whole scan without it is enough. If Compensate
 	// hides the row for a while, as by touching the time that Scan compares, set Quiet longer than that.
+	// Otherwise each call gets a new budget, and the fourth incident in a row raises an [AlertIncidentRecurring].
 	Quiet time.Duration
 
 	// Key names a row. It must be the same whenever that row is found.
@@ -82,8 +83,8 @@ const (
 
 const (
 	watchQueue  = reserved + "watch"
-	watchPrefix = reserved + "watch:" // the kind of an incident's task
-	checkPrefix = reserved + "check:" // the kind of a pushed check
+	watchPrefix = store.IncidentKindPrefix // starts the kind of an incident's task
+	checkPrefix = reserved + "check:"      // starts the kind of a pushed check
 	scanPage    = 500
 )
 
@@ -108,13 +109,13 @@ func AddWatch[T any](r *Reaper, w Watch[T]) error {
 		if err != nil {
 			return invalid(fmt.Errorf("watch %.80q: %w", w.Name, err))
 		}
-		r.watches = append(r.watches, watch.Watch{Name: w.Name, Kind: watchPrefix + w.Name, Shards: w.Shards,
+		r.watches = append(r.watches, watch.Watch{Name: w.Name, Shards: w.Shards,
 			Budget: w.MaxAttempts, Every: w.Every, Quiet: w.Quiet, Timeout: w.Timeout, Pages: w.pages})
 
-		desk, opts := incidentDesk[T]{w, r.store}, []HandlerOption{Timeout(w.Timeout), Backoff(w.Backoff)}
-		r.handlers = append(r.handlers, newHandler(newSpec(watchPrefix+w.Name, watchQueue), false, typed(desk.work), opts))
+		handlers, opts := incidentHandlers[T]{w, r.store}, []HandlerOption{Timeout(w.Timeout), Backoff(w.Backoff)}
+		r.handlers = append(r.handlers, newHandler(newSpec(watchPrefix+w.Name, watchQueue), false, typed(handlers.work), opts))
 		if w.Decide != nil {
-			r.handlers = append(r.handlers, newHandler(newSpec(checkPrefix+w.Name, watchQueue), false, typed(desk.check), opts))
+			r.handlers = append(r.handlers, newHandler(newSpec(checkPrefix+w.Name, watchQueue), false, typed(handlers.check), opts))
 		}
 		return nil
 	})

@@ -16,6 +16,10 @@ type WatchStatus struct {
 	_     struct{}
 	Name  string
 	Every time.Duration
+	// MaxAttempts is the budget that the watch last scanned with. It is 0 if an earlier release did that.
+	MaxAttempts int
+	// Live says that a live Reaper has the watch. It is false once the watch is removed.
+	Live bool
 	// ScannedAt is when the shard that has waited longest last finished a scan, or was first seen if it never has.
 	ScannedAt time.Time
 	Shards    []ShardStatus
@@ -35,7 +39,7 @@ type ShardStatus struct {
 }
 
 // watchStatuses returns Status.Watches.
-func (s *Scheduler) watchStatuses(ctx context.Context, _ store.Fleet) ([]WatchStatus, error) {
+func (s *Scheduler) watchStatuses(ctx context.Context, fleet store.Fleet) ([]WatchStatus, error) {
 	board, err := s.store.Board(ctx, store.BoardRequest{Prefix: watch.Prefix})
 	if err != nil {
 		return nil, err
@@ -44,19 +48,15 @@ func (s *Scheduler) watchStatuses(ctx context.Context, _ store.Fleet) ([]WatchSt
 	for _, lease := range board.Leases {
 		holders[lease.Name] = lease.Holder
 	}
-	// Deploys may have disagreed on the number of shards. The one that scanned last counts.
-	records, latest := make([]watch.Record, len(board.Cursors)), map[string]watch.Record{}
+	records := make([]watch.Record, len(board.Cursors))
 	for i, cursor := range board.Cursors {
-		r := watch.ReadRecord(cursor)
-		if known := latest[r.Watch]; cmp.Or(r.Tried, r.Since).After(cmp.Or(known.Tried, known.Since)) {
-			latest[r.Watch] = r
-		}
-		records[i] = r
+		records[i] = watch.ReadRecord(cursor)
 	}
 
 	var statuses []WatchStatus
-	for name, newest := range latest {
-		status := WatchStatus{Name: name, Every: newest.Every, ScannedAt: board.At, Shards: make([]ShardStatus, newest.Shards)}
+	for name, newest := range watch.Newest(board) {
+		status := WatchStatus{Name: name, Every: newest.Every, MaxAttempts: newest.Budget, Live: watch.Live(fleet, name),
+			ScannedAt: board.At, Shards: make([]ShardStatus, newest.Shards)}
 		for i, r := range records {
 			if r.Watch != name || r.Shards != newest.Shards {
 				continue

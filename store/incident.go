@@ -239,6 +239,3 @@ type ClearIncidentsRequest struct {
 	Actor   string
 	Note    string
 }
-
-// ChangeIncidentRequest belongs to FeatureIncidentHistory.
-type ChangeIncidentRequest struct{ _ [0]func() }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -16,10 +17,10 @@ const (
 
 	// DowOrDom is classic cron's day rule, and StrictDays refuses dates that never come.
 	syntax = gocron.SecondOptional | gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow |
-		gocron.DowOrDom | gocron.StrictDays
+		gocron.DowOrDom | gocron.StrictDays | gocron.LenientSteps | gocron.DomL | gocron.DomW | gocron.DowNth | gocron.DowLast
 
-	// The longest wait is for 29 February, from 2096 to 2104.
-	searchYears = 8
+	// The longest wait is for a fifth Monday, say, in February.
+	searchYears = 40
 
 	everyHour = 1<<24 - 1
 )
@@ -35,23 +36,38 @@ var descriptors = map[string]string{
 }
 
 // The shapes of one item in a field's list. The parser alone would read "*-5" as "*", and "," as never.
-var (
-	numbered = regexp.MustCompile(`^([*?]|\d+(-\d+)?)(/\d+)?$`)
-	named    = regexp.MustCompile(`^([*?]|(\d+|[a-z]{3})(-(\d+|[a-z]{3}))?)(/\d+)?$`)
+const (
+	numbered = `([*?]|\d+(-\d+)?)(/\d+)?`
+	named    = `([*?]|(\d+|[a-z]{3})(-(\d+|[a-z]{3}))?)(/\d+)?`
 )
+
+func item(shapes string) *regexp.Regexp { return regexp.MustCompile(`^(` + shapes + `)$`) }
 
 var columns = []struct {
 	name string
+	size int // how many values it has
 	item *regexp.Regexp
 }{
-	{"second", numbered}, {"minute", numbered}, {"hour", numbered},
-	{"day of month", numbered}, {"month", named}, {"day of week", named},
+	{"second", 60, item(numbered)},
+	{"minute", 60, item(numbered)},
+	{"hour", 24, item(numbered)},
+	{"day of month", 31, item(numbered + `|l|l-\d+|lw|\d+w`)},
+	{"month", 12, item(named)},
+	{"day of week", 7, item(named + `|(\d|[a-z]{3})#(\d|l)`)},
 }
+
+var (
+	longName = regexp.MustCompile(`\b(january|february|march|april|june|july|august|sept|september|october|november|december|` +
+		`sunday|monday|tues|tuesday|wednesday|thur|thurs|thursday|friday|saturday)\b`)
+	// lastWeekday matches "5l", the last Friday, which the parser knows as "5#l".
+	lastWeekday = regexp.MustCompile(`\b(\d|[a-z]{3})l\b`)
+)
 
 // Parse reads a cron line, in any letter case apart from the name of a zone. The line is one of:
 //
 //   - five fields, or six with the seconds first. Sunday is 0 or 7. If the day of the month
-//     and the day of the week are both restricted, a day needs to match only one of them;
+//     and the day of the week are both restricted, a day needs to match only one of them.
+//     The day of the month may be L, L-3, LW or 15W, and the day of the week fri#3, fri#L or 5L;
 //   - @yearly, @annually, @monthly, @weekly, @daily, @midnight or @hourly;
 //   - @every and an interval of at least 1s, which ticks at its multiples since the Unix epoch.
 //
@@ -143,23 +159,43 @@ func parseFields(fields []string, zone *time.Location) (Schedule, error) {
 	if len(fields) != 5 && len(fields) != 6 {
 		return Schedule{}, fmt.Errorf("it needs 5 fields, or 6 with the seconds first, and has %d", len(fields))
 	}
+	weekday := len(fields) - 1
 	for i, column := range columns[len(columns)-len(fields):] {
+		typed := fields[i]
+		fields[i] = longName.ReplaceAllStringFunc(typed, func(name string) string { return name[:3] })
+		if i == weekday {
+			fields[i] = lastWeekday.ReplaceAllString(fields[i], "$1#l")
+		}
 		for item := range strings.SplitSeq(fields[i], ",") {
 			if !column.item.MatchString(item) {
-				return Schedule{}, fmt.Errorf("the %s %q is not a list of values, ranges and steps, such as 1,3-5,*/2", column.name, fields[i])
+				return Schedule{}, fmt.Errorf("the %s %q is not a list of values, ranges and steps, such as 1,3-5,*/2", column.name, typed)
+			}
+			// Other crons take */90 for once an hour, which is never what its writer meant.
+			_, digits, _ := strings.Cut(item, "/")
+			if step, _ := strconv.Atoi(digits); step > column.size {
+				return Schedule{}, fmt.Errorf("the step (%d) of the %s is above %d, and steps do not carry over: for such an interval, use @every", step, column.name, column.size)
 			}
 		}
 	}
 
-	text := strings.Join(fields, " ")
-	parsed, err := gocron.MustNewParser(syntax).WithMaxSearchYears(searchYears).Parse(text)
+	spec, err := parseSpec(fields, syntax)
 	if err != nil {
 		return Schedule{}, err
 	}
-	spec := parsed.(*gocron.SpecSchedule) // the only result without descriptors
 	spec.Location = zone
-
 	minute := fields[len(fields)-5]
 	paced := spec.Hour&everyHour == everyHour || strings.HasPrefix(minute, "*")
-	return Schedule{text: text, spec: spec, fixed: !paced}, nil
+	s := Schedule{text: strings.Join(fields, " "), zone: zone, fields: fields, spec: spec, fixed: !paced}
+	if len(spec.DomConstraints) > 0 && s.Next(time.Unix(0, 0)).IsZero() {
+		return Schedule{}, fmt.Errorf("day of month %q never occurs in month %q", fields[weekday-2], fields[weekday-1])
+	}
+	return s, nil
+}
+
+func parseSpec(fields []string, options gocron.ParseOption) (*gocron.SpecSchedule, error) {
+	parsed, err := gocron.MustNewParser(options).WithMaxSearchYears(searchYears).Parse(strings.Join(fields, " "))
+	if err != nil {
+		return nil, err
+	}
+	return parsed.(*gocron.SpecSchedule), nil // the only result without descriptors
 }

@@ -17,9 +17,10 @@ type Schedule struct {
 	zone *time.Location
 
 	// Either every or spec is set.
-	every time.Duration
-	spec  *gocron.SpecSchedule
-	fixed bool
+	every  time.Duration
+	spec   *gocron.SpecSchedule
+	fields []string // that spec was parsed from
+	fixed  bool     // it names times of day, and does not merely keep a pace
 }
 
 // String returns the normal form of the line, which starts with its zone.

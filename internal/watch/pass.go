@@ -12,54 +12,34 @@ import (
 	"github.com/sexton/sexton/store"
 )
 
-// Record is the state of a shard's cursor. It is stored as JSON, and its times are the Store's.
-type Record struct {
-	Watch  string        `json:"watch"`
-	Shard  int           `json:"shard"`
-	Shards int           `json:"shards"`
-	Every  time.Duration `json:"every"`
-	Since  time.Time     `json:"since"`
-	// Began and Ended are those of the last pass that reached the last page.
-	Began time.Time `json:"began,omitzero"`
-	Ended time.Time `json:"ended,omitzero"`
-	Rows  int       `json:"rows"`
-	// Tried is the end of the last pass of any sort.
-	Tried    time.Time `json:"tried,omitzero"`
-	Failures int       `json:"failures,omitzero"` // in a row
-	Error    string    `json:"error,omitzero"`
-}
-
-// ReadRecord decodes a cursor. One that cannot be read counts as a shard that was never scanned.
-func ReadRecord(cursor store.Cursor) Record {
-	var r Record
-	_ = json.Unmarshal(cursor.State, &r)
-	return r
-}
-
 // alertAfter is how many passes in a row must fail to raise an alert.
 const alertAfter = 3
 
-// passes is the scanning of one shard under one lease.
-type passes struct {
+// seenWithin spares the Store a write for each row that a pass finds still waiting for its task.
+const seenWithin = 5 * time.Minute
+
+// shardScan is the scanning of one shard under one lease. A pass is one reading of all its pages.
+type shardScan struct {
 	Scanner
 	watch *Watch
 	shard int
-	fence store.Lease
-	// Each call is a job of its own. Otherwise a quick one would take back the patience that a slow one has earned.
+	lease store.Lease // it fences every write
+	// Each sort of call has a job, and so a timeout, of its own. Otherwise the success
+	// of a quick call would undo the longer timeout that a slow one needs.
 	reads, reviews, openings, saves *steady.Job
 }
 
-func (s Scanner) newPasses(w *Watch, shard int, fence store.Lease) *passes {
+func (s Scanner) newShardScan(w *Watch, shard int, lease store.Lease) *shardScan {
 	job := func(what string) *steady.Job { return steady.NewJob(s.Logger, "watch "+w.Name+": "+what, s.Patience) }
-	return &passes{Scanner: s, watch: w, shard: shard, fence: fence,
+	return &shardScan{Scanner: s, watch: w, shard: shard, lease: lease,
 		reads: job("read cursors"), reviews: job("review incidents"), openings: job("open incidents"), saves: job("save a cursor")}
 }
 
-func (p *passes) run(ctx context.Context) {
+func (p *shardScan) run(ctx context.Context) {
 	failures := 0
 	for wait := time.Duration(0); steady.Sleep(ctx, wait); {
 		var err error
-		if wait, err = p.turn(ctx); err == nil {
+		if wait, err = p.passIfDue(ctx); err == nil {
 			failures = 0
 		} else {
 			failures++
@@ -68,25 +48,30 @@ func (p *passes) run(ctx context.Context) {
 	}
 }
 
-// turn makes a pass if one is due, and returns how long to wait for the next turn.
-func (p *passes) turn(ctx context.Context) (time.Duration, error) {
+// passIfDue returns how long to wait before it is called again.
+func (p *shardScan) passIfDue(ctx context.Context) (time.Duration, error) {
+	// Only the first shard needs the cursors of the others, for its review.
+	prefix := p.lease.Name
+	if p.shard == 0 {
+		prefix = p.watch.prefix()
+	}
 	var board store.Board
 	err := p.reads.Try(ctx, func(ctx context.Context) (err error) {
-		board, err = p.Store.Board(ctx, store.BoardRequest{Prefix: p.watch.prefix()})
+		board, err = p.Store.Board(ctx, store.BoardRequest{Prefix: prefix})
 		return err
 	})
 	if err != nil {
 		return 0, err
 	}
-	cursor := store.Cursor{Name: p.fence.Name}
+	cursor := store.Cursor{Name: p.lease.Name}
 	for _, c := range board.Cursors {
 		if c.Name == cursor.Name {
 			cursor = c
 		}
 	}
 	record := ReadRecord(cursor)
-	if record.Since.IsZero() {
-		record.Since = board.At
+	if record.Since.IsZero() || record.Budget != p.watch.Budget { // Reopen reads the budget from here
+		record.Since = cmp.Or(record.Since, board.At)
 		return 0, p.save(ctx, cursor, record, store.Alert{})
 	}
 	if wait := record.Tried.Add(p.watch.Every).Sub(board.At); wait > 0 {
@@ -121,23 +106,23 @@ func (p *passes) turn(ctx context.Context) (time.Duration, error) {
 	return p.watch.Every, p.save(ctx, cursor, record, alert)
 }
 
-// review returns the time of the Store at which the pass begins. A review goes through all of the
-// watch's incidents, so the first shard makes it for all: its cost must not multiply with the shards.
-func (p *passes) review(ctx context.Context, board store.Board) (time.Time, error) {
+// review returns the time of the Store at which the pass begins. A review covers
+// the whole watch, so the first shard makes it for all.
+func (p *shardScan) review(ctx context.Context, board store.Board) (time.Time, error) {
 	if p.shard > 0 {
 		return board.At, nil
 	}
 	var review store.Review
 	err := p.reviews.Try(ctx, func(ctx context.Context) (err error) {
-		review, err = p.Store.ReviewIncidents(ctx, store.ReviewIncidentsRequest{Watch: p.watch.Name, Forget: p.forget(board)})
+		review, err = p.Store.ReviewIncidents(ctx, store.ReviewIncidentsRequest{Watch: p.watch.Name, Forget: p.recoveredBefore(board), KeepAbandoned: p.keepsHistory()})
 		return err
 	})
 	return review.At, err
 }
 
-// forget returns the time since which every row has been looked for, less the watch's quiet time.
+// recoveredBefore returns the time since which every row has been looked for, less the watch's quiet time.
 // A row that has not been seen since then has recovered.
-func (p *passes) forget(board store.Board) time.Time {
+func (p *shardScan) recoveredBefore(board store.Board) time.Time {
 	if len(board.Cursors) < p.watch.Shards {
 		return time.Time{}
 	}
@@ -161,7 +146,7 @@ type passResult struct {
 }
 
 // pass reads the shard page by page. Its error is the Store's or ctx's, and then the pass does not count.
-func (p *passes) pass(ctx context.Context, readAt time.Time) (result passResult, err error) {
+func (p *shardScan) pass(ctx context.Context, readAt time.Time) (result passResult, err error) {
 	next := p.watch.Pages(p.shard)
 	for !result.whole {
 		page, fault := p.read(ctx, next)
@@ -174,8 +159,11 @@ func (p *passes) pass(ctx context.Context, readAt time.Time) (result passResult,
 		}
 		if len(page.Findings) > 0 {
 			err := p.openings.Try(ctx, func(ctx context.Context) error {
-				_, err := p.Store.OpenIncidents(ctx, store.OpenIncidentsRequest{
-					Watch: p.watch.Name, Findings: page.Findings, Budget: p.watch.Budget, ReadAt: readAt, Fence: p.fence})
+				req := store.OpenIncidentsRequest{Watch: p.watch.Name, Findings: page.Findings, Budget: p.watch.Budget, ReadAt: readAt, Fence: p.lease}
+				if p.keepsHistory() {
+					req.SeenWithin = seenWithin
+				}
+				_, err := p.Store.OpenIncidents(ctx, req)
 				return err
 			})
 			if err != nil {
@@ -187,7 +175,7 @@ func (p *passes) pass(ctx context.Context, readAt time.Time) (result passResult,
 	return result, nil
 }
 
-func (p *passes) read(ctx context.Context, next func(context.Context) (Page, error)) (Page, error) {
+func (p *shardScan) read(ctx context.Context, next func(context.Context) (Page, error)) (Page, error) {
 	ctx, cancel := context.WithTimeout(ctx, p.watch.Timeout)
 	defer cancel()
 	var page Page
@@ -201,12 +189,15 @@ func (p *passes) read(ctx context.Context, next func(context.Context) (Page, err
 	return page, nil
 }
 
-func (p *passes) save(ctx context.Context, cursor store.Cursor, record Record, alert store.Alert) (err error) {
+func (p *shardScan) save(ctx context.Context, cursor store.Cursor, record Record, alert store.Alert) (err error) {
 	record.Watch, record.Shard, record.Shards, record.Every = p.watch.Name, p.shard, p.watch.Shards, p.watch.Every
+	record.Budget = p.watch.Budget
 	if cursor.State, err = json.Marshal(record); err != nil {
 		return err
 	}
 	return p.saves.Try(ctx, func(ctx context.Context) error {
-		return p.Store.Advance(ctx, store.AdvanceRequest{Cursor: cursor, Keep: p.watch.Every + 24*time.Hour, Fence: p.fence, Alert: alert})
+		return p.Store.Advance(ctx, store.AdvanceRequest{Cursor: cursor, Keep: p.watch.Every + 24*time.Hour, Fence: p.lease, Alert: alert})
 	})
 }
+
+func (s Scanner) keepsHistory() bool { return s.Store.Features().Has(store.FeatureIncidentHistory) }

@@ -17,7 +17,6 @@ import (
 // Watch is a watch with its row type forgotten. It is already checked, and has its defaults.
 type Watch struct {
 	Name    string
-	Kind    string // of its incidents' tasks; the workers that handle it share its shards
 	Shards  int
 	Budget  int
 	Every   time.Duration
@@ -43,7 +42,10 @@ func (w *Watch) shardName(shard int) string {
 	return fmt.Sprintf("%s%d", w.prefix(), shard)
 }
 
-func (w *Watch) prefix() string { return fmt.Sprintf("%s%s\t%d\t", Prefix, w.Name, w.Shards) }
+func (w *Watch) prefix() string { return fmt.Sprintf("%s%d\t", CursorPrefix(w.Name), w.Shards) }
+
+// CursorPrefix starts the names of one watch's leases and cursors.
+func CursorPrefix(watch string) string { return Prefix + watch + "\t" }
 
 // Scanner scans this instance's share of the shards.
 type Scanner struct {
@@ -59,13 +61,13 @@ type Scanner struct {
 // Every instance deals the shards round the live workers, oldest first, and so reaches the same
 // answer. While they disagree, each shard's lease keeps two from scanning it.
 func (s Scanner) Run(ctx context.Context, id func() string) {
-	type tenure struct {
-		end  context.CancelFunc
-		over chan struct{}
+	type ownedShard struct {
+		stop context.CancelFunc
+		done chan struct{}
 	}
 	var shards sync.WaitGroup
 	defer shards.Wait()
-	tenures := map[string]tenure{}
+	owned := map[string]ownedShard{}
 
 	steady.NewJob(s.Logger, "share shards", s.Patience).Loop(ctx, s.Lease/4, func(bounded context.Context) (time.Duration, error) {
 		fleet, err := s.Store.Fleet(bounded, store.FleetRequest{})
@@ -75,16 +77,16 @@ func (s Scanner) Run(ctx context.Context, id func() string) {
 		self := id()
 		for i := range s.Watches {
 			w := &s.Watches[i]
-			rank, live := standing(fleet, w.Kind, self)
+			rank, live := rankAmong(fleet, w.Name, self)
 			for shard := range w.Shards {
 				name, mine := w.shardName(shard), rank >= 0 && shard%live == rank
-				if t, ok := tenures[name]; ok {
+				if t, ok := owned[name]; ok {
 					if !mine {
-						t.end()
+						t.stop()
 					}
 					select {
-					case <-t.over:
-						delete(tenures, name)
+					case <-t.done:
+						delete(owned, name)
 					default:
 						continue
 					}
@@ -92,13 +94,13 @@ func (s Scanner) Run(ctx context.Context, id func() string) {
 				if !mine {
 					continue
 				}
-				ctx, end := context.WithCancel(ctx)
-				t := tenure{end, make(chan struct{})}
-				tenures[name] = t
+				ctx, stop := context.WithCancel(ctx)
+				t := ownedShard{stop, make(chan struct{})}
+				owned[name] = t
 				shards.Go(func() {
-					defer close(t.over)
-					defer end()
-					s.own(ctx, w, shard, self)
+					defer close(t.done)
+					defer stop()
+					s.scanShard(ctx, w, shard, self)
 				})
 			}
 		}
@@ -106,9 +108,15 @@ func (s Scanner) Run(ctx context.Context, id func() string) {
 	})
 }
 
-// standing returns a worker's rank among the live ones that handle a kind, or -1, and their number.
-func standing(fleet store.Fleet, kind, id string) (rank, live int) {
-	rank = -1
+// Live reports whether a live worker has a watch.
+func Live(fleet store.Fleet, watch string) bool {
+	_, live := rankAmong(fleet, watch, "")
+	return live > 0
+}
+
+// rankAmong returns a worker's rank among the live ones that have a watch, or -1, and their number.
+func rankAmong(fleet store.Fleet, watch, id string) (rank, live int) {
+	rank, kind := -1, store.IncidentKindPrefix+watch
 	for _, w := range fleet.Workers {
 		if w.SeenAt.Add(w.Lease).After(fleet.At) && slices.ContainsFunc(w.Kinds, func(h store.Handler) bool { return h.Kind == kind }) {
 			if w.ID == id {
@@ -120,11 +128,11 @@ func standing(fleet store.Fleet, kind, id string) (rank, live int) {
 	return rank, live
 }
 
-// own scans a shard for as long as it has the lease, if it can get that.
-func (s Scanner) own(ctx context.Context, w *Watch, shard int, holder string) {
+// scanShard scans a shard for as long as it has the lease, if it can get that.
+func (s Scanner) scanShard(ctx context.Context, w *Watch, shard int, holder string) {
 	lease := steady.Lease{Store: s.Store, Name: w.shardName(shard), Holder: holder, TTL: s.Lease}
 	held, err := lease.Try(ctx, func(ctx context.Context, fence store.Lease) {
-		s.newPasses(w, shard, fence).run(ctx)
+		s.newShardScan(w, shard, fence).run(ctx)
 	})
 	if held && err != nil {
 		s.Logger.WarnContext(ctx, "sexton: lost the lease on a shard", "watch", w.Name, "shard", shard)
