@@ -1,0 +1,4 @@
+package postgres
+
+// watchState lets the calls of watches and schedules share commits.
+type watchState struct{}
