@@ -39,10 +39,12 @@ type Store struct {
 	standby atomic.Bool
 
 	claimState
+	leaseCalls leaseBatcher
 
 	mu            sync.Mutex
 	openers       map[*opener]struct{}
 	stopListening func() // set while there are openers
+	checked       bool   // one of the present openers has found the schema usable
 }
 
 // New returns a Store on the host's pool.
@@ -79,11 +81,19 @@ func (s *Store) Open(ctx context.Context, req store.OpenRequest) (io.Closer, err
 		s.stopListening = s.startListening(ctx)
 	}
 	s.openers[o] = struct{}{}
+	// A lock opens the store each time, and asks for no hints. Thousands of them must not queue up before the claims.
+	skipCheck := s.checked && req.Wake == nil && req.Revoke == nil && req.Warn == nil
 	s.mu.Unlock()
+	if skipCheck {
+		return o, nil
+	}
 
 	if err := s.schema.Run(ctx, s.workPool(), Write); err != nil {
 		return nil, errors.Join(err, o.Close())
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.checked = true
 	return o, nil
 }
 
@@ -98,7 +108,7 @@ func (o *opener) Close() error {
 	o.s.mu.Lock()
 	delete(o.s.openers, o)
 	if len(o.s.openers) == 0 {
-		stopListening, o.s.stopListening = o.s.stopListening, nil
+		stopListening, o.s.stopListening, o.s.checked = o.s.stopListening, nil, false
 	}
 	o.s.mu.Unlock()
 	if stopListening != nil {
@@ -129,17 +139,14 @@ func (s *Store) writeAs(ctx context.Context, pool Pool, mode Mode, statements ..
 	return nil
 }
 
+// hear takes in hints, one to a line, and tells the openers.
 func (s *Store) hear(hints string) {
 	wake, revoke := false, false
 	for hint := range strings.SplitSeq(strings.TrimSuffix(hints, "\n"), "\n") {
-		switch hint {
-		case HintRevoke:
+		if hint == HintRevoke {
 			revoke = true
-		case HintPoll:
-			s.news.Add(1)
-			wake = true
-		default:
-			s.lanes.Hear(hint)
+		} else {
+			s.takeHint(hint)
 			wake = true
 		}
 	}

@@ -64,7 +64,7 @@ func (l Lease) Try(ctx context.Context, fn func(context.Context, store.Lease)) (
 	return true, nil
 }
 
-// acquire returns the zero Lease if another holder has it. It gives up soon, since heartbeats may be waiting for its connection.
+// acquire returns the zero Lease if another holder has it. It gives up soon, so that there is time to try another connection.
 func (l Lease) acquire(ctx context.Context) (store.Lease, error) {
 	ctx, cancel := context.WithTimeout(ctx, min(max(l.TTL/4, 2*time.Second), 5*time.Second))
 	defer cancel()
