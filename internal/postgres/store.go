@@ -39,6 +39,7 @@ type Store struct {
 	standby atomic.Bool
 
 	claimState
+	watchState
 	leaseCalls leaseBatcher
 
 	mu            sync.Mutex
