@@ -1,6 +1,7 @@
 package sexton
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"database/sql"
@@ -9,11 +10,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sexton/sexton/internal/limit"
+	"github.com/sexton/sexton/internal/worker"
 	"github.com/sexton/sexton/store"
 )
 
@@ -83,7 +86,8 @@ func only(receipts []Receipt, err error) (Receipt, error) {
 	return receipts[0], err
 }
 
-// EnqueueMiddleware wraps each call that enqueues. It may pass other specs to next, but must not change the slice that it got.
+// EnqueueMiddleware wraps each call that enqueues, [Spawn] and the storing of an [Undo] included.
+// It may pass other specs to next, but must not change the slice that it got.
 type EnqueueMiddleware func(ctx context.Context, specs []Spec, next func(context.Context, []Spec) ([]Receipt, error)) ([]Receipt, error)
 
 // UseEnqueue adds middleware around enqueueing. The first added is the outermost.
@@ -94,59 +98,93 @@ func (s *Scheduler) UseEnqueue(middleware ...EnqueueMiddleware) {
 }
 
 func (s *Scheduler) enqueue(ctx context.Context, tx any, specs []Spec) ([]Receipt, error) {
-	s.mu.Lock()
-	middleware := s.enqueueMiddleware
-	s.mu.Unlock()
-	return s.enqueueThrough(ctx, middleware, tx, specs)
-}
-
-func (s *Scheduler) enqueueThrough(ctx context.Context, middleware []EnqueueMiddleware, tx any, specs []Spec) ([]Receipt, error) {
-	if len(middleware) == 0 {
-		return s.admit(ctx, tx, specs)
-	}
-	return middleware[0](ctx, specs, func(ctx context.Context, specs []Spec) ([]Receipt, error) {
-		return s.enqueueThrough(ctx, middleware[1:], tx, specs)
+	return s.enqueueWith(ctx, specs, func(ctx context.Context, tasks []store.NewTask) (admissions []store.Admission, err error) {
+		if tx == nil && len(tasks) == 1 {
+			admissions = make([]store.Admission, 1)
+			admissions[0], err = s.singles.Enqueue(ctx, &tasks[0])
+		} else {
+			admissions, err = s.store.Enqueue(ctx, store.EnqueueRequest{Tasks: tasks, Tx: tx})
+		}
+		if err != nil {
+			return nil, fmt.Errorf("sexton: enqueue: %w", err)
+		}
+		if i := slices.Index(admissions, store.Conflict); i >= 0 {
+			return admissions, s.describeConflict(ctx, tasks, i, tx == nil)
+		}
+		if s.log.Enabled(ctx, slog.LevelDebug) {
+			for i := range tasks {
+				if admissions[i] == store.Added {
+					s.log.DebugContext(ctx, "sexton: task pending", "task", tasks[i].ID, "kind", tasks[i].Kind, "reason", ReasonEnqueued, "in_transaction", tx != nil)
+				}
+			}
+		}
+		return admissions, nil
 	})
 }
 
-func (s *Scheduler) admit(ctx context.Context, tx any, specs []Spec) ([]Receipt, error) {
-	tasks, err := prepare(specs)
-	if err != nil || len(tasks) == 0 {
-		return nil, invalid(err)
-	}
-	if err := s.supports(tasks); err != nil {
-		return nil, err
-	}
-	receipts := make([]Receipt, len(tasks))
-	for i := range tasks {
-		receipts[i].ID = tasks[i].ID
+// enqueueWith is the way of every task that the host describes: through the middleware, then the checks, and then to add.
+// add may return no admissions for tasks that are all new.
+func (s *Scheduler) enqueueWith(ctx context.Context, specs []Spec, add func(context.Context, []store.NewTask) ([]store.Admission, error)) ([]Receipt, error) {
+	next := func(ctx context.Context, specs []Spec) ([]Receipt, error) {
+		tasks, err := prepare(specs)
+		if err != nil || len(tasks) == 0 {
+			return nil, invalid(err)
+		}
+		s.inheritTenant(ctx, tasks)
+		if err := s.supports(tasks); err != nil {
+			return nil, err
+		}
+		admissions, err := add(ctx, tasks)
+		if errors.Is(err, ErrConflict) {
+			return nil, err
+		}
+		receipts := make([]Receipt, len(tasks))
+		for i := range tasks {
+			receipts[i] = Receipt{ID: tasks[i].ID, Duplicate: i < len(admissions) && admissions[i] == store.Duplicate}
+		}
+		return receipts, err
 	}
 
-	var admissions []store.Admission
-	if tx == nil && len(tasks) == 1 {
-		admissions = make([]store.Admission, 1)
-		admissions[0], err = s.singles.Enqueue(ctx, &tasks[0])
-	} else {
-		admissions, err = s.store.Enqueue(ctx, store.EnqueueRequest{Tasks: tasks, Tx: tx})
+	s.mu.Lock()
+	middleware := s.enqueueMiddleware
+	s.mu.Unlock()
+	for _, outer := range slices.Backward(middleware) {
+		inner := next
+		next = func(ctx context.Context, specs []Spec) ([]Receipt, error) { return outer(ctx, specs, inner) }
 	}
-	if err != nil {
-		return receipts, fmt.Errorf("sexton: enqueue: %w", err)
-	}
-	for i, admission := range admissions {
-		if admission == store.Conflict {
-			return nil, fmt.Errorf("%w: %q", ErrConflict, tasks[i].ID)
-		}
-		receipts[i].Duplicate = admission == store.Duplicate
-	}
+	return next(ctx, specs)
+}
 
-	if s.log.Enabled(ctx, slog.LevelDebug) {
-		for i, receipt := range receipts {
-			if !receipt.Duplicate {
-				s.log.DebugContext(ctx, "sexton: task pending", "task", receipt.ID, "kind", tasks[i].Kind, "reason", ReasonEnqueued, "in_transaction", tx != nil)
-			}
+// inheritTenant gives the tenant of the handler that ctx comes from to the tasks that have none.
+func (s *Scheduler) inheritTenant(ctx context.Context, tasks []store.NewTask) {
+	if a := worker.From(ctx); a != nil && s.store.Features().Has(store.FeatureTenants) {
+		for i := range tasks {
+			tasks[i].Tenant = cmp.Or(tasks[i].Tenant, a.Task.Tenant)
 		}
 	}
-	return receipts, nil
+}
+
+// conflict is an [ErrConflict] that says what differed.
+type conflict string
+
+func (c conflict) Error() string { return "sexton: the ID is taken: " + string(c) }
+func (conflict) Unwrap() error   { return ErrConflict }
+
+// describeConflict says whether the kind or the payload of tasks[i] differs from that of the task that has its ID. It reads that task
+// only if it may: a caller in a transaction holds a connection, and could wait for ever for a second one.
+func (s *Scheduler) describeConflict(ctx context.Context, tasks []store.NewTask, i int, mayRead bool) error {
+	task, kind := &tasks[i], ""
+	if mayRead {
+		got, _ := s.store.Get(ctx, store.GetRequest{ID: task.ID}) // without it, the error says less
+		kind = got.Task.Kind
+	}
+	switch kind {
+	case "":
+		return fmt.Errorf("%w: %q", ErrConflict, task.ID)
+	case task.Kind:
+		return conflict(fmt.Sprintf("%q is a task of the same kind %q, and its payload differs", task.ID, kind))
+	}
+	return conflict(fmt.Sprintf("%q is a task of the kind %q, and not of the kind %q", task.ID, kind, task.Kind))
 }
 
 // prepare checks a batch, and gives each task its ID.

@@ -18,8 +18,7 @@ import (
 
 const (
 	defaultQueue = "default"
-	// reserved starts the IDs, kinds, queues and metadata keys that Sexton makes itself.
-	reserved = "sexton:"
+	reserved     = limit.Reserved
 )
 
 // Kind is a kind of task whose arguments are a T. T travels as JSON.
@@ -34,20 +33,21 @@ func NewKind[T any](name string, defaults ...Option) Kind[T] {
 	if strings.HasSuffix(name, store.FailedSuffix) {
 		spec.fail(fmt.Errorf("a kind that ends in %q is reserved for RegisterFailed", store.FailedSuffix))
 	}
-	if opaque(reflect.TypeFor[T]()) {
-		spec.fail(fmt.Errorf("%v has no exported field, so JSON would carry none of it", reflect.TypeFor[T]()))
-	}
+	spec.fail(checkFields(reflect.TypeFor[T]()))
 	return Kind[T]{spec.With(defaults...)}
 }
 
-// opaque reports whether a type is a struct whose every field JSON would drop.
-func opaque(t reflect.Type) bool {
+// checkFields refuses a struct whose every field JSON would drop.
+func checkFields(t reflect.Type) error {
 	if t.Kind() != reflect.Struct || reflect.PointerTo(t).NumMethod() > 0 { // a method may be a marshaler
-		return false
+		return nil
 	}
 	fields := slices.Collect(t.Fields())
-	return slices.ContainsFunc(fields, func(f reflect.StructField) bool { return f.Name != "_" }) &&
-		!slices.ContainsFunc(fields, func(f reflect.StructField) bool { return f.IsExported() || f.Anonymous })
+	if slices.ContainsFunc(fields, func(f reflect.StructField) bool { return f.Name != "_" }) &&
+		!slices.ContainsFunc(fields, func(f reflect.StructField) bool { return f.IsExported() || f.Anonymous }) {
+		return fmt.Errorf("%v has no exported field, so JSON would carry none of it", t)
+	}
+	return nil
 }
 
 // Name returns the kind's name.
@@ -239,7 +239,8 @@ func Key(key string) Option {
 }
 
 // Tenant names whose task it is, in at most 200 bytes. Within a kind, queue and priority, the tenants that have
-// due tasks take turns. See also [TenantLimit] and [TenantRate]. Children, undos and follow-ups inherit it.
+// due tasks take turns. See also [TenantLimit] and [TenantRate].
+// A task that is enqueued or spawned with a handler's context inherits that task's tenant, as undos and follow-ups do.
 func Tenant(name string) Option {
 	return Option{func(s *Spec) error {
 		s.task.Tenant = name

@@ -25,10 +25,15 @@ const (
 	Attempts   = 1_000_000
 	Crashes    = 1000
 	Workers    = 1_000_000 // also any limit on running tasks
+	Steps      = 100_000   // of one task
+	Children   = 1_000_000 // likewise
 	Page       = 1000
 	Shards     = 256
 	Duration   = 100 * 365 * 24 * time.Hour
 )
+
+// Reserved starts the IDs, kinds, queues and metadata keys that Sexton makes itself.
+const Reserved = "sexton:"
 
 // Text checks that s is at most size bytes that Postgres can hold as text.
 func Text(what, s string, size int) error {

@@ -1,0 +1,106 @@
+package sexton
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/sexton/sexton/internal/limit"
+	"github.com/sexton/sexton/internal/workflow"
+	"github.com/sexton/sexton/store"
+)
+
+// Children is the tasks that one [Spawn] added.
+type Children struct{ spawn string }
+
+// Outcome counts children by how they ended: Done, Failed or Canceled.
+type Outcome = store.Children
+
+// joinSuffix makes the name of a join's step from that of its spawn.
+const joinSuffix = "/join"
+
+// Spawn is a step that adds tasks as children of this one: all or none, once. It takes as many as [Scheduler.EnqueueMany],
+// and an [ID] that is taken is [ErrConflict]. If this task fails or is canceled, its unfinished children are canceled.
+// If it ends done, they run on.
+func Spawn(ctx context.Context, name string, specs ...Spec) (Children, error) {
+	if err := limit.Text("the name", name, limit.Name-len(joinSuffix)); err != nil {
+		return Children{}, refuse(ctx, name, err)
+	}
+	run, err := workflow.Of(ctx)
+	if err != nil {
+		return Children{}, err
+	}
+	err = run.Spawn(ctx, name, func(add func([]store.NewTask) error) error {
+		s := schedulerOf(run)
+		if len(specs) == 0 {
+			return add(nil)
+		}
+		_, err := s.enqueueWith(ctx, specs, func(ctx context.Context, tasks []store.NewTask) ([]store.Admission, error) {
+			if err := s.checkChildren(ctx, *run.Attempt.Task, tasks); err != nil {
+				return nil, err
+			}
+			return nil, add(tasks)
+		})
+		return err
+	})
+	return Children{name}, err
+}
+
+// Join is a step that waits, as [Sleep] does, until each of the children has ended, and counts how they did.
+// Their failures are no error of Join's. Until this task ends, [Scheduler.List] with a Parent returns them and their results.
+func (c Children) Join(ctx context.Context) (Outcome, error) {
+	if c.spawn == "" {
+		return Outcome{}, refuse(ctx, joinSuffix, errors.New("Join needs the Children that Spawn returned"))
+	}
+	run, err := workflow.Of(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	step, err := run.Wait(ctx, store.StepWrite{Name: c.spawn + joinSuffix, Type: store.StepJoin, Subject: c.spawn})
+	return step.Children, err
+}
+
+// checkChildren refuses children that share an ID, and one that would wait in its key behind an ancestor that waits for it.
+func (s *Scheduler) checkChildren(ctx context.Context, parent TaskInfo, tasks []store.NewTask) error {
+	type line struct{ kind, key string }
+	ids, lines := make(map[string]bool, len(tasks)), map[line]bool{}
+	for i := range tasks {
+		t := &tasks[i]
+		if ids[t.ID] {
+			return conflict(fmt.Sprintf("two children have the ID %q", t.ID))
+		}
+		if ids[t.ID] = true; t.Key != "" {
+			lines[line{t.Kind, t.Key}] = true
+		}
+	}
+
+	for ancestor := parent; len(lines) > 0 && !ancestor.State.Final(); {
+		if lines[line{ancestor.Kind, ancestor.Key}] {
+			if inOrder, err := s.runsInOrder(ctx, ancestor.Kind); err != nil {
+				return err
+			} else if inOrder {
+				return invalid(fmt.Errorf("under KeyLimit(1), a child of the kind %q with the key %q would wait for ever behind its own ancestor %q",
+					ancestor.Kind, ancestor.Key, ancestor.ID))
+			}
+		}
+		if ancestor.Parent == "" {
+			break
+		}
+		var err error
+		if ancestor, err = s.Get(ctx, ancestor.Parent); errors.Is(err, ErrNotFound) {
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// runsInOrder reports whether any worker has KeyLimit(1) for a kind.
+func (s *Scheduler) runsInOrder(ctx context.Context, kind string) (bool, error) {
+	fleet, err := s.store.Fleet(ctx, store.FleetRequest{Kind: kind})
+	return slices.ContainsFunc(fleet.Workers, func(w Worker) bool {
+		return slices.ContainsFunc(w.Kinds, func(h store.Handler) bool { return h.Kind == kind && h.KeyLimit == 1 })
+	}), err
+}

@@ -1,0 +1,97 @@
+package sexton
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/sexton/sexton/internal/limit"
+	"github.com/sexton/sexton/internal/workflow"
+	"github.com/sexton/sexton/store"
+)
+
+// ErrTimeout says that [Signal.Await] got no signal in time. It is on record, and [Permanent] if the handler returns it.
+var ErrTimeout = workflow.ErrTimeout
+
+// Signal is a kind of message to a workflow, whose value is a T. T travels as JSON.
+type Signal[T any] struct{ name string }
+
+// NewSignal declares a signal. The name is stored, so it must stay the same from one deploy to the next.
+func NewSignal[T any](name string) Signal[T] { return Signal[T]{name} }
+
+func (s Signal[T]) check() error {
+	return errors.Join(limit.CheckName("the name of the signal", s.name), checkFields(reflect.TypeFor[T]()))
+}
+
+// Await is a step that takes the task's oldest signal of this name, whether that was sent before or comes later. While there is none
+// it ends the attempt as [Sleep] does. It returns [ErrTimeout] once timeout has passed since it was first reached.
+// With [Forever] it never does, and with 0 it takes only a signal that is already there.
+func (s Signal[T]) Await(ctx context.Context, name string, timeout time.Duration) (value T, err error) {
+	if err := s.check(); err != nil {
+		return value, refuse(ctx, name, err)
+	}
+	run, err := workflow.Of(ctx)
+	if err != nil {
+		return value, err
+	}
+	if timeout != Forever {
+		timeout = limit.Delay(timeout)
+	}
+	step, err := run.Wait(ctx, store.StepWrite{Name: name, Type: store.StepAwait, For: timeout, Subject: s.name})
+	if err != nil {
+		return value, err
+	}
+	return decodeStep[T](run, name, step.Result)
+}
+
+// Message is a signal with its value. Make one with [Signal.With].
+type Message struct {
+	req store.SignalRequest
+	err error
+}
+
+// With describes one message, of at most 1 MiB of JSON. The only option is [ID], which makes it safe to send again:
+// a task takes an ID once, and the same ID with another name or value is [ErrConflict].
+func (s Signal[T]) With(value T, opts ...Option) Message {
+	encoded, err := encode("the signal's value", value, limit.Result)
+	spec := Spec{}.With(opts...)
+	if !reflect.DeepEqual(spec.task, store.NewTask{ID: spec.task.ID}) {
+		spec.fail(errors.New("a signal takes no option but ID"))
+	}
+	return Message{store.SignalRequest{ID: spec.task.ID, Name: s.name, Value: encoded}, errors.Join(s.check(), err, spec.err)}
+}
+
+// Signal stores a message for a task, whether or not it waits for one yet. A nil error means that it is committed.
+// The error is [ErrNotFound] if there is no such task, and [ErrState] once it has ended. A task takes at most 10,000 signals.
+// With [By], it is on record as an operator's action.
+func (s *Scheduler) Signal(ctx context.Context, id string, m Message, opts ...ChangeOption) error {
+	return s.signal(ctx, nil, id, m, opts)
+}
+
+// Signal is [Scheduler.Signal] in the transaction, which its refusals leave usable.
+func (e *TxEnqueuer) Signal(ctx context.Context, id string, m Message, opts ...ChangeOption) error {
+	return e.s.signal(ctx, e.tx, id, m, opts)
+}
+
+func (s *Scheduler) signal(ctx context.Context, tx any, id string, m Message, opts []ChangeOption) error {
+	if m.err == nil && m.req.Name == "" {
+		m.err = errors.New("the message is empty: make one with the With method of a Signal")
+	}
+	by, err := newSignature(opts)
+	if err = errors.Join(err, checkLookup(id), invalid(m.err), s.needs(store.FeatureWorkflows, "Signal")); err != nil {
+		return err
+	}
+	req := m.req
+	req.TaskID, req.Actor, req.Note, req.Tx = id, by.actor, by.note, tx
+	switch err := s.store.Signal(ctx, req); {
+	case errors.Is(err, ErrState):
+		return fmt.Errorf("%w: task %q has ended, and takes no more signals", ErrState, id)
+	case errors.Is(err, ErrConflict):
+		return conflict(fmt.Sprintf("task %q has a signal with the ID %q, and another name or value", id, req.ID))
+	case err != nil:
+		return fmt.Errorf("%w (signal %q to task %q)", err, req.Name, id)
+	}
+	return nil
+}
