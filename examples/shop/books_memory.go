@@ -34,21 +34,27 @@ func (b *memoryBooks) place(ctx context.Context, o order, first func(order) sext
 	return nil
 }
 
-func (b *memoryBooks) record(ctx context.Context, t *sexton.Task[order], to status, next ...sexton.Spec) error {
+func (b *memoryBooks) record(ctx context.Context, o order, to status) error {
+	_, err := sexton.Step(ctx, "book", func(context.Context) (status, error) { return b.set(o, to), nil })
+	return err
+}
+
+func (b *memoryBooks) settle(_ context.Context, t *sexton.Task[order], to status, tell func(checkouts) error) error {
+	b.set(t.Args, to)
+	return tell(b.tasks)
+}
+
+func (b *memoryBooks) set(o order, to status) status {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	row := &b.orders[t.Args.ID-1]
-	if row.status != placed && row.status != paying {
-		return nil // without Complete, a task that runs again has to notice that itself
+	row := &b.orders[o.ID-1]
+	// Without a transaction, code that runs again has to notice that itself.
+	if row.status == placed || row.status == paying {
+		if row.status, row.updatedAt = to, time.Now(); to != paying {
+			b.ledger = append(b.ledger, *row)
+		}
 	}
-	if _, err := b.tasks.EnqueueMany(ctx, next); err != nil {
-		return err
-	}
-	row.status, row.updatedAt = to, time.Now()
-	if to != paying {
-		b.ledger = append(b.ledger, *row)
-	}
-	return nil
+	return row.status
 }
 
 func (b *memoryBooks) status(_ context.Context, id int64) (status, error) {

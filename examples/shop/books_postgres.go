@@ -9,7 +9,7 @@ import (
 	"github.com/sexton/sexton"
 )
 
-// The ledger has no unique key, on purpose: Task.Complete alone keeps an order from being booked twice.
+// The ledger has no unique key, on purpose: StepTx and Task.Complete alone keep an order from being booked twice.
 const schema = `
 	do $$ begin
 		perform pg_advisory_xact_lock(hashtext('shop')); -- copies may start together
@@ -56,20 +56,28 @@ func (b postgresBooks) place(ctx context.Context, o order, first func(order) sex
 	})
 }
 
-// record commits the status, the ledger entry, the next tasks and the end of this task together.
-func (b postgresBooks) record(ctx context.Context, t *sexton.Task[order], to status, next ...sexton.Spec) error {
+// record commits the status, the ledger entry and the record of the step together.
+func (b postgresBooks) record(ctx context.Context, o order, to status) error {
+	_, err := sexton.StepTx(ctx, "book", func(tx pgx.Tx) (status, error) { return to, setStatus(ctx, tx, o, to) })
+	return err
+}
+
+// settle commits the status, the ledger entry, the word to the checkout and the end of the watch's task together.
+func (b postgresBooks) settle(ctx context.Context, t *sexton.Task[order], to status, tell func(checkouts) error) error {
 	return t.Complete(ctx, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, `update shop.orders set status = $2, updated_at = now() where id = $1`, t.Args.ID, to); err != nil {
+		if err := setStatus(ctx, tx, t.Args, to); err != nil {
 			return err
 		}
-		if to != paying {
-			if _, err := tx.Exec(ctx, `insert into shop.ledger values ($1, $2, $3)`, t.Args.ID, to, t.Args.Cents); err != nil {
-				return err
-			}
-		}
-		_, err := b.tasks.WithTx(tx).EnqueueMany(ctx, next)
-		return err
+		return tell(b.tasks.WithTx(tx))
 	})
+}
+
+func setStatus(ctx context.Context, tx pgx.Tx, o order, to status) error {
+	_, err := tx.Exec(ctx, `update shop.orders set status = $2, updated_at = now() where id = $1`, o.ID, to)
+	if err == nil && to != paying {
+		_, err = tx.Exec(ctx, `insert into shop.ledger values ($1, $2, $3)`, o.ID, to, o.Cents)
+	}
+	return err
 }
 
 func (b postgresBooks) status(ctx context.Context, id int64) (now status, err error) {

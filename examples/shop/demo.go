@@ -26,7 +26,10 @@ func (s *shop) demo(ctx context.Context, orders int) error {
 	if err := s.showProgress(ctx); err != nil {
 		return err
 	}
-	if err := s.showHistory(ctx); err != nil {
+	if err := s.showCheckout(ctx, sexton.Done, "shipped"); err != nil {
+		return err
+	}
+	if err := s.showCheckout(ctx, sexton.Canceled, "undone"); err != nil {
 		return err
 	}
 	return s.showReport(ctx)
@@ -48,7 +51,7 @@ func (s *shop) showProgress(ctx context.Context) error {
 		}
 		var left int64
 		for _, c := range stats.Counts {
-			if c.Kind == charge.Name() || c.Kind == receipt.Name() {
+			if c.Kind != report.Name() {
 				left += c.Pending + c.Running
 			}
 		}
@@ -63,21 +66,32 @@ func (s *shop) showProgress(ctx context.Context) error {
 	}
 }
 
-// showHistory prints the history of the recent charge that took the most attempts.
-func (s *shop) showHistory(ctx context.Context) error {
-	page, err := s.tasks.List(ctx, sexton.Filter{Kind: charge.Name()})
+// showCheckout prints the steps and undos of the recent checkout in a state that took the most attempts.
+func (s *shop) showCheckout(ctx context.Context, state sexton.State, fate string) error {
+	page, err := s.tasks.List(ctx, sexton.Filter{Kind: checkout.Name(), State: state})
 	if err != nil || len(page.Tasks) == 0 {
 		return err
 	}
 	task := slices.MaxFunc(page.Tasks, func(a, b sexton.TaskInfo) int { return cmp.Compare(a.Attempt, b.Attempt) })
-	history, err := s.tasks.History(ctx, task.ID)
+	steps, err := s.tasks.Steps(ctx, task.ID)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("\nThe history of %s:\n", task.ID)
-	for _, e := range history {
-		line := fmt.Sprintf("%s  attempt %d  %-7s  %-9s  %s", e.At.Format("15:04:05.000"), e.Attempt, e.To, e.Reason, e.Error)
-		fmt.Println(" ", strings.TrimSpace(line))
+	show := func(at time.Time, what string, state any, detail string) {
+		fmt.Println(" ", strings.TrimSpace(fmt.Sprintf("%s  %-14s %-8s %s", at.Format("15:04:05.000"), what, state, detail)))
+	}
+	fmt.Printf("\n%s was %s:\n", task.ID, fate)
+	for _, step := range steps {
+		show(step.StartedAt, step.Name, step.State, fmt.Sprintf("attempt %d  %s%s", step.Attempt, step.Result, step.Error))
+	}
+	for _, step := range slices.Backward(steps) {
+		if step.UndoID != "" {
+			undo, err := s.tasks.Wait(ctx, step.UndoID)
+			if err != nil {
+				return err
+			}
+			show(undo.EndedAt, undo.Kind, undo.State, "undoes "+step.Name)
+		}
 	}
 	return nil
 }

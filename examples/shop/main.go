@@ -1,5 +1,5 @@
-// Shop takes orders, charges them through a flaky gateway, books each one once in a ledger,
-// and sends receipts. A watch finds the orders that got stuck, and a schedule writes a nightly report.
+// Shop runs a workflow for each order: it reserves the stock, charges the card through a flaky gateway, books the order once
+// in a ledger and ships it, or else undoes what it did. A watch finds the orders that got stuck, and a schedule writes a nightly report.
 //
 //	go run ./examples/shop                          # a few orders, in memory
 //	go run ./examples/shop -listen 127.0.0.1:8080   # stays busy, with the dashboard and /metrics

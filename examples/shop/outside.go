@@ -11,11 +11,26 @@ import (
 	"github.com/sexton/sexton"
 )
 
-// This file fakes the world outside: customers, a payment gateway and a mail server.
+// This file fakes the world outside: customers, a warehouse, a payment gateway and a mail server.
 
 func randomOrder() order {
 	return order{Email: fmt.Sprintf("customer-%d@example.com", 1+rand.N(200)), Cents: 499 + 100*rand.Int64N(120)}
 }
+
+func warehouseReserve(ctx context.Context, o order) (shelf string, err error) {
+	return fmt.Sprint("shelf-", o.ID%7), work(ctx, 10*time.Millisecond)
+}
+
+func warehouseRelease(ctx context.Context, _ order) error { return work(ctx, 10*time.Millisecond) }
+
+func warehouseShip(ctx context.Context, o order) (parcel string, err error) {
+	return fmt.Sprint("parcel-", o.ID), work(ctx, 10*time.Millisecond)
+}
+
+var errDeclined = errors.New("the card was declined")
+
+// gatewayRefund does nothing for an order that was never charged, as an undo must.
+func gatewayRefund(ctx context.Context, _ order) error { return work(ctx, 50*time.Millisecond) }
 
 // gatewayCharge fails one call in four. A real gateway takes the key to recognize a charge that it has
 // already made. This one gets the same effect from deciding by the order's ID.
@@ -29,7 +44,7 @@ func gatewayCharge(ctx context.Context, idempotencyKey string, o order) (status,
 	case o.ID%10 == 0:
 		return paying, nil // and the confirmation never comes
 	case o.ID%17 == 0:
-		return declined, nil
+		return "", sexton.Permanent(errDeclined)
 	}
 	return paid, nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -9,13 +10,19 @@ import (
 )
 
 var (
-	charge  = sexton.NewKind[order]("charge", sexton.Retention(time.Hour))
-	receipt = sexton.NewKind[order]("receipt", sexton.Retention(time.Hour), sexton.Queue("mail"))
-	report  = sexton.NewKind[struct{}]("report")
+	checkout = sexton.NewKind[order]("checkout", sexton.Retention(time.Hour))
+	release  = sexton.NewKind[order]("release", sexton.Retention(time.Hour))
+	refund   = sexton.NewKind[order]("refund", sexton.Retention(time.Hour))
+	receipt  = sexton.NewKind[order]("receipt", sexton.Retention(time.Hour), sexton.Queue("mail"))
+	report   = sexton.NewKind[struct{}]("report")
+
+	confirmed = sexton.NewSignal[string]("confirmed")
 )
 
 func (s *shop) addTasks() error {
-	sexton.Register(s.tasks, charge, s.charge, sexton.Timeout(30*time.Second), sexton.Backoff(soon))
+	sexton.Register(s.tasks, checkout, s.checkout, sexton.Timeout(30*time.Second), sexton.Backoff(soon))
+	sexton.Register(s.tasks, release, func(ctx context.Context, t *sexton.Task[order]) error { return warehouseRelease(ctx, t.Args) })
+	sexton.Register(s.tasks, refund, func(ctx context.Context, t *sexton.Task[order]) error { return gatewayRefund(ctx, t.Args) })
 	sexton.Register(s.tasks, receipt, sendReceipt)
 	sexton.Register(s.tasks, report, s.report)
 
@@ -25,29 +32,42 @@ func (s *shop) addTasks() error {
 
 func soon(attempt int, _ error) time.Duration { return time.Duration(attempt) * 100 * time.Millisecond }
 
-// place stores an order together with the task that charges it.
+// place stores an order together with its checkout.
 func (s *shop) place(ctx context.Context, o order) error {
 	return s.books.place(ctx, o, func(o order) sexton.Spec {
-		return charge.With(o, sexton.ID(fmt.Sprint("charge-", o.ID)), sexton.Key(o.Email))
+		return checkout.With(o, sexton.ID(o.checkoutID()), sexton.Key(o.Email))
 	})
 }
 
-// charge may run more than once for an order. The task's ID keeps the
-// gateway from charging twice, and Complete keeps the books from booking twice.
-func (s *shop) charge(ctx context.Context, t *sexton.Task[order]) error {
-	outcome, err := gatewayCharge(ctx, t.ID, t.Args)
+// checkout is a workflow. It runs again from the top after each error, wait or crash, and skips the steps that are on record.
+// If it fails or is canceled, the payment is refunded and then the stock is released.
+func (s *shop) checkout(ctx context.Context, t *sexton.Task[order]) error {
+	o := t.Args
+	_, err := sexton.Step(ctx, "reserve", func(ctx context.Context) (string, error) { return warehouseReserve(ctx, o) }, sexton.Undo(release.With(o)))
 	if err != nil {
+		return err
+	}
+	// A step may run more than once, so the task's ID keeps the gateway from charging twice.
+	payment, err := sexton.Step(ctx, "charge", func(ctx context.Context) (status, error) { return gatewayCharge(ctx, t.ID, o) }, sexton.Undo(refund.With(o)))
+	if errors.Is(err, errDeclined) {
+		return errors.Join(s.books.record(ctx, o, declined), err)
+	} else if err != nil {
 		return err // tried again after the backoff
 	}
-	return s.record(ctx, t, outcome)
-}
-
-// record ends a task by moving its order on. A paid order gets a receipt.
-func (s *shop) record(ctx context.Context, t *sexton.Task[order], outcome status) error {
-	if outcome == paid {
-		return s.books.record(ctx, t, paid, receipt.With(t.Args, sexton.ID(fmt.Sprint("receipt-", t.Args.ID))))
+	if err := s.books.record(ctx, o, payment); err != nil {
+		return err
 	}
-	return s.books.record(ctx, t, outcome)
+	if payment == paying {
+		// The wait holds no worker. The gateway's webhook would end it; here that never comes, and the watch steps in.
+		if _, err := confirmed.Await(ctx, "confirmation", 72*time.Hour); err != nil {
+			return err
+		}
+	}
+	if _, err := sexton.Step(ctx, "ship", func(ctx context.Context) (string, error) { return warehouseShip(ctx, o) }); err != nil {
+		return err
+	}
+	_, err = sexton.Spawn(ctx, "receipt", receipt.With(o))
+	return err
 }
 
 func sendReceipt(ctx context.Context, t *sexton.Task[order]) error {

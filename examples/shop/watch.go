@@ -11,8 +11,8 @@ import (
 // stuckAfter would be some minutes in a real shop.
 const stuckAfter = time.Second
 
-// addWatch looks after the orders whose payment the gateway never confirmed. No task is
-// left for them, so only a scan can find them. It asks three times, and then gives up with an alert.
+// addWatch looks after the orders whose payment the gateway never confirmed. It asks the gateway
+// three times. Then it gives up with an alert, and cancels the checkout, which undoes it.
 func (s *shop) addWatch() error {
 	return sexton.AddWatch(s.reaper, sexton.Watch[order]{
 		Name:        "stuck-orders",
@@ -33,10 +33,15 @@ func (s *shop) addWatch() error {
 			if err != nil {
 				return err
 			}
-			return s.record(ctx, t, outcome)
+			return s.books.settle(ctx, t, outcome, func(c checkouts) error {
+				return c.Signal(ctx, t.Args.checkoutID(), confirmed.With("on inquiry", sexton.ID("inquiry")))
+			})
 		},
 		GiveUp: func(ctx context.Context, t *sexton.Task[order]) error {
-			return s.record(ctx, t, abandoned)
+			return s.books.settle(ctx, t, abandoned, func(c checkouts) error {
+				_, err := c.Cancel(ctx, t.Args.checkoutID(), sexton.By("stuck-orders"), sexton.Because("the payment was never confirmed"))
+				return err
+			})
 		},
 	})
 }
