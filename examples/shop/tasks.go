@@ -66,7 +66,7 @@ func (s *shop) checkout(ctx context.Context, t *sexton.Task[order]) error {
 	if _, err := sexton.Step(ctx, "ship", func(ctx context.Context) (string, error) { return warehouseShip(ctx, o) }); err != nil {
 		return err
 	}
-	_, err = sexton.Spawn(ctx, "receipt", receipt.With(o))
+	_, err = sexton.Spawn(ctx, "receipt", receipt.With(o, sexton.ID(fmt.Sprint("receipt-", o.ID))))
 	return err
 }
 

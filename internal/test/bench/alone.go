@@ -19,12 +19,12 @@ func processes(b *bench) {
 		b.each(func(t *trial) {
 			n := b.size(200_000)
 			t.fill(n)
-			children := make([]*child, count)
-			for i := range children {
-				children[i] = t.spawn(2000/count, false)
+			workers := make([]*child, count)
+			for i := range workers {
+				workers[i] = t.spawn(2000/count, false)
 			}
 			began := time.Now()
-			for _, c := range children {
+			for _, c := range workers {
 				c.start()
 			}
 			const done = `select coalesce(sum(n), 0)::bigint from (
@@ -33,7 +33,7 @@ func processes(b *bench) {
 				time.Sleep(20 * time.Millisecond)
 			}
 			t.record("processes"+strconv.Itoa(count), perSecond(n, time.Since(began)))
-			for _, c := range children {
+			for _, c := range workers {
 				c.stop()
 			}
 			t.expectDone(n)

@@ -1,4 +1,4 @@
-// Bench measures Sexton beside River, on a Postgres of its own. docs/performance.md has the method.
+// Bench measures Sexton beside River, DBOS and asynq, on a Postgres of its own. docs/performance.md has the method.
 //
 //	go -C internal/test/bench run .              every scenario but the soak
 //	go -C internal/test/bench run . drain keys   those two
@@ -32,10 +32,16 @@ var scenarios = []scenario{
 	{name: "latency", run: latency},
 	{name: "longtx", run: longTransaction},
 	{name: "complete", run: complete},
+	{name: "bare", run: bare},
+	{name: "asynq", run: onRedis},
+	{name: "steps", run: steps},
+	{name: "children", run: children},
+	{name: "long", run: longWorkflows},
 	{name: "processes", run: processes},
 	{name: "keys", run: keys},
 	{name: "memory", run: memory},
 	{name: "crowded", run: crowded, once: true},
+	{name: "waiting", run: waiting, once: true},
 	{name: "idle", run: idle, once: true},
 	{name: "reapers", run: reapers, once: true},
 	{name: "soak", run: soak, once: true},

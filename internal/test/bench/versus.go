@@ -46,18 +46,7 @@ func enqueueSingly(b *bench) {
 	b.each(func(t *trial) {
 		var next atomic.Int64
 		for _, callers := range []int{64, 1} {
-			before, began, errs := next.Load(), time.Now(), make([]error, callers)
-			var all sync.WaitGroup
-			for i := range callers {
-				all.Go(func() {
-					for errs[i] == nil && time.Since(began) < 2*time.Second {
-						errs[i] = t.lib.enqueue(b.ctx, next.Add(1))
-					}
-				})
-			}
-			all.Wait()
-			check(errors.Join(errs...))
-			t.record("enqueue"+strconv.Itoa(callers), perSecond(int(next.Load()-before), time.Since(began)))
+			t.record("enqueue"+strconv.Itoa(callers), enqueueFor(callers, &next, func(n int64) error { return t.lib.enqueue(b.ctx, n) }))
 		}
 		table := "river_job"
 		if t.name == ours {
@@ -65,6 +54,22 @@ func enqueueSingly(b *bench) {
 		}
 		expect("tasks stored", t.count(`select count(*) from `+table), int(next.Load()))
 	}, riverTuned, riverDefault, ours)
+}
+
+// enqueueFor has callers enqueue for two seconds, and returns the rate. next numbers the tasks.
+func enqueueFor(callers int, next *atomic.Int64, enqueue func(n int64) error) float64 {
+	before, began, errs := next.Load(), time.Now(), make([]error, callers)
+	var all sync.WaitGroup
+	for i := range callers {
+		all.Go(func() {
+			for errs[i] == nil && time.Since(began) < 2*time.Second {
+				errs[i] = enqueue(next.Add(1))
+			}
+		})
+	}
+	all.Wait()
+	check(errors.Join(errs...))
+	return perSecond(int(next.Load()-before), time.Since(began))
 }
 
 func latency(b *bench) {
@@ -111,10 +116,23 @@ func complete(b *bench) {
 		t.fillQuickly(n)
 		t.record("complete", t.drain(n, 100, func(ctx context.Context, n int64, complete func(func(pgx.Tx) error) error) error {
 			return complete(func(tx pgx.Tx) error {
-				_, err := tx.Exec(ctx, `insert into ledger values ($1)`, n)
+				_, err := tx.Exec(ctx, insertRow, n)
 				return err
 			})
 		}))
 		expect("ledger rows", t.count(`select count(*) from ledger`), n)
 	}, riverTuned, ours)
+}
+
+// bare is the host's own transaction of one row, with no task, from as many goroutines as complete has.
+func bare(b *bench) {
+	b.each(func(t *trial) {
+		t.exec(`create table ledger (n bigint)`)
+		t.record("bare", enqueueFor(100, new(atomic.Int64), func(n int64) error {
+			return pgx.BeginFunc(b.ctx, t.pool, func(tx pgx.Tx) error {
+				_, err := tx.Exec(b.ctx, insertRow, n)
+				return err
+			})
+		}))
+	}, ours)
 }
