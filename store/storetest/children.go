@@ -79,7 +79,7 @@ func childRules() []rule {
 			w.spawn("a", "b", key("x"), debounced)
 			w.waits("a", joinOf("kids"))
 			e.add("later", key("x"), debounced)
-			w.drainsUnordered("later a")
+			w.gets("later a")
 			e.Equal(store.Children{Canceled: 1}, w.write("a", joinOf("kids")).Children)
 		}},
 		{"a child that is retried is open again, but not once the join is done", func(e *env) {
@@ -134,7 +134,7 @@ func childRules() []rule {
 			e.Equal("canceled canceled", e.states("b d"))
 			e.Equal("a", e.change(store.Retry, "a"))
 			e.Equal("canceled", e.states("c"))
-			w.drainsUnordered("a b d")
+			w.gets("a b d")
 			e.Equal("enqueued claimed parent_ended retried claimed", e.reasons("d"))
 			e.Equal(store.StepWaiting, w.write("b", joinOf("kids")).State)
 		}},

@@ -90,6 +90,7 @@ type option func(*store.NewTask)
 func kind(name string) option          { return func(t *store.NewTask) { t.Kind = name } }
 func queue(name string) option         { return func(t *store.NewTask) { t.Queue = name } }
 func key(name string) option           { return func(t *store.NewTask) { t.Key = name } }
+func tenant(name string) option        { return func(t *store.NewTask) { t.Tenant = name } }
 func payload(text string) option       { return func(t *store.NewTask) { t.Payload = []byte(text) } }
 func priority(n int) option            { return func(t *store.NewTask) { t.Priority = n } }
 func delay(d time.Duration) option     { return func(t *store.NewTask) { t.Delay = d } }

@@ -9,7 +9,7 @@ import (
 	"github.com/sexton/sexton/store"
 )
 
-// worker plays a process that claims tasks. It does not poll: a Store must find what was done through it.
+// worker plays a process that claims tasks. Unless told to, it does not poll: a Store must find what was done through it.
 type worker struct {
 	e        *env
 	id       string
@@ -17,6 +17,7 @@ type worker struct {
 	queues   map[string]int
 	kinds    map[string]int
 	suspect  bool
+	poll     bool
 	holds    map[string]store.Hold // the latest on each task, by ID
 }
 
@@ -39,7 +40,7 @@ func (w *worker) room(n int) *worker {
 
 func (w *worker) request(outcomes ...store.Outcome) store.ExchangeRequest {
 	return store.ExchangeRequest{Worker: w.id, Token: w.e.tokens.Add(1), Outcomes: outcomes,
-		Handlers: w.handlers, Queues: w.queues, Kinds: w.kinds, Suspect: w.suspect}
+		Handlers: w.handlers, Queues: w.queues, Kinds: w.kinds, Suspect: w.suspect, Poll: w.poll}
 }
 
 func (w *worker) send(req store.ExchangeRequest) store.ExchangeResult {
@@ -47,10 +48,44 @@ func (w *worker) send(req store.ExchangeRequest) store.ExchangeResult {
 	res, err := w.e.st.Exchange(w.e.ctx, req)
 	w.e.NoError(err)
 	w.e.Len(res.States, len(req.Outcomes))
-	for _, t := range res.Tasks {
+	for _, t := range claimedIn(res) {
 		w.holds[t.ID] = store.Hold{Seq: t.Seq, Token: req.Token}
 	}
 	return res
+}
+
+// claimedIn returns all the tasks that were claimed, alone or in batches.
+func claimedIn(res store.ExchangeResult) []store.Task {
+	return slices.Concat(res.Tasks, slices.Concat(res.Batches...))
+}
+
+// claimAll exchanges until there is nothing more to claim, and joins the replies. Next is that of the last.
+func (w *worker) claimAll() (all store.ExchangeResult) {
+	w.e.t.Helper()
+	for empty := 0; empty < 2 || all.Next == 0 && empty < 20; empty++ {
+		res := w.exchange()
+		all.Tasks, all.Batches, all.Next = append(all.Tasks, res.Tasks...), append(all.Batches, res.Batches...), res.Next
+		if len(claimedIn(res)) > 0 {
+			empty = 0
+		}
+	}
+	return all
+}
+
+// gets checks which tasks claimAll claims, in any order.
+func (w *worker) gets(want string) store.ExchangeResult {
+	w.e.t.Helper()
+	res := w.claimAll()
+	w.e.ElementsMatch(strings.Fields(want), strings.Fields(ids(claimedIn(res))), "the claims of %s", w.id)
+	return res
+}
+
+// redeploy starts another worker, which polls as a new process does.
+func (e *env) redeploy(handlers ...store.Handler) *worker {
+	e.t.Helper()
+	w := e.join("deploy"+strconv.FormatInt(e.tokens.Add(1), 10), handlers...)
+	w.poll = true
+	return w
 }
 
 func (w *worker) exchange(outcomes ...store.Outcome) store.ExchangeResult {
@@ -78,7 +113,7 @@ func (w *worker) awaits(want string) []store.Task {
 	var got []store.Task
 	w.e.await(want, func() bool {
 		res := w.exchange()
-		if got = append(got, res.Tasks...); len(got) >= len(strings.Fields(want)) {
+		if got = append(got, claimedIn(res)...); len(got) >= len(strings.Fields(want)) {
 			return true
 		}
 		w.e.Less(res.Next, patience, "Next, while %s waits for the clock", want)

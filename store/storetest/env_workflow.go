@@ -1,8 +1,6 @@
 package storetest
 
 import (
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/sexton/sexton/store"
@@ -76,12 +74,6 @@ func (w *worker) trySpawn(id, name string, children []store.NewTask) error {
 func (w *worker) spawn(id, children string, opts ...option) {
 	w.e.t.Helper()
 	w.e.NoError(w.trySpawn(id, "kids", tasks(children, opts...)))
-}
-
-// drainsUnordered is drains for tasks that one call made pending, in an order that the contract leaves open.
-func (w *worker) drainsUnordered(want string) {
-	w.e.t.Helper()
-	w.e.ElementsMatch(strings.Fields(want), strings.Fields(ids(slices.Concat(w.exchange().Tasks, w.exchange().Tasks))))
 }
 
 func (e *env) signal(id, name, value string) {

@@ -175,7 +175,7 @@ func waitRules() []rule {
 				})
 			}
 			e.recover(1000)
-			w.drainsUnordered(all)
+			w.gets(all)
 		}},
 	}
 }
