@@ -55,6 +55,7 @@ func (s *Store) Erase(ctx context.Context, req store.EraseRequest) (store.EraseR
 		}
 	}
 	s.afterEnds() // a parent that stays learns of its children
+	s.eraseWatchData(req.Key, req.Tenant)
 	for _, t := range erased {
 		s.remove(t)
 	}

@@ -75,6 +75,7 @@ func (s *Store) pruneRecords(limit int) (more bool) {
 		pruneMap(s.cursors, limit, func(c cursorState) bool { return c.expires <= s.now }),
 		pruneMap(s.leases, limit, func(l store.Lease) bool { return !s.current(l) }),
 		s.pruneTenants(limit),
+		s.pruneWatchData(limit),
 		pruneMap(s.pauses, limit, s.pauseEnded),
 		pruneFront(&s.alerts, limit, func(a alert) bool { return a.At.Before(alertsFrom) }),
 		pruneFront(&s.operations, limit, func(o store.Operation) bool { return o.At.Before(s.now.add(-keepOperations).time()) }),

@@ -67,6 +67,7 @@ func (s *Store) move(t *task, c change) {
 	}
 	if to.Final() {
 		s.noteEnd()
+		s.noteIncidentEnd(t)
 	}
 	if c.reason == store.ReasonInterrupted && c.note.err != "" {
 		if t.lapses++; t.lapses%100 == 3 {

@@ -19,6 +19,7 @@ import (
 type Store struct {
 	store.Base
 	inspectData
+	watchData
 
 	mu           sync.Mutex
 	now          instant // read once for each call, so that the call happens at one instant
