@@ -51,6 +51,7 @@ type Scheduler struct {
 	queues  map[string]int
 	singles *coalesce.Queue
 	waits   wait.Group
+	locks   lockLines
 
 	// The service's lock guards these.
 	handlers          []handler
