@@ -33,7 +33,7 @@ type Batch[T any] struct {
 // fault: a batch that panics, returns [Permanent] or keeps failing is split, and fn is called with smaller and smaller
 // parts of it. If one task is canceled, fn's context ends, and the others run again at no cost.
 //
-// [Timeout] and [Middleware] apply to each call of fn, and middleware sees its first task. Steps are refused in fn.
+// [Timeout] and [Middleware] apply to each call of fn, and middleware gets its first task: see [BatchTasks]. Steps are refused in fn.
 func RegisterBatch[T any](s *Scheduler, k Kind[T], size int, wait time.Duration, fn func(context.Context, *Batch[T]) error, opts ...HandlerOption) {
 	h := newHandler(k.defaults, fn == nil, func(ctx context.Context, call *worker.Attempt) error {
 		b := &Batch[T]{Tasks: make([]*Task[T], 0, len(call.Members())), call: call}
@@ -78,4 +78,17 @@ func (b *Batch[T]) Complete(ctx context.Context, fn func(pgx.Tx) error) error {
 // CompleteSQL is [Batch.Complete] for a host that uses database/sql. See [Task.CompleteSQL].
 func (b *Batch[T]) CompleteSQL(ctx context.Context, db *sql.DB, fn func(*sql.Tx) error) error {
 	return completeSQL(ctx, b.call, db, fn)
+}
+
+// BatchTasks is for middleware. It returns all the tasks of the batch handler's call that ctx belongs to, or nil outside one.
+func BatchTasks(ctx context.Context) []TaskInfo {
+	call := worker.From(ctx)
+	if call == nil || !call.Batched() {
+		return nil
+	}
+	tasks := make([]TaskInfo, len(call.Members()))
+	for i, member := range call.Members() {
+		tasks[i] = *member.Task
+	}
+	return tasks
 }
