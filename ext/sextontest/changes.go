@@ -73,7 +73,22 @@ func (st *Store) changesOf(tx any) (*changes, error) {
 	case c.closed:
 		return nil, pgx.ErrTxClosed
 	}
+	for outer := c; outer != nil; outer = outer.outer {
+		st.used[outer] = true
+	}
 	return c, nil
+}
+
+// inOpenTransaction reports whether one has added or canceled any of the tasks. It needs the Store's lock.
+func (st *Store) inOpenTransaction(tasks []store.NewTask) bool {
+	for c := range st.used {
+		if c.closed {
+			delete(st.used, c)
+		} else if slices.ContainsFunc(tasks, func(n store.NewTask) bool { return c.tasks[n.ID].ID != "" }) {
+			return true
+		}
+	}
+	return false
 }
 
 // see reads a task as a transaction sees it.
@@ -104,11 +119,14 @@ func (st *Store) Get(ctx context.Context, req store.GetRequest) (store.GetResult
 
 // Enqueue implements [store.Store].
 func (st *Store) Enqueue(ctx context.Context, req store.EnqueueRequest) ([]store.Admission, error) {
-	if req.Tx == nil {
-		return st.memory.Enqueue(ctx, req)
-	}
 	st.mu.Lock()
 	defer st.mu.Unlock()
+	if req.Tx == nil {
+		if req.Independent && st.inOpenTransaction(req.Tasks) {
+			return nil, store.ErrBusy
+		}
+		return st.memory.Enqueue(ctx, req)
+	}
 	c, err := st.changesOf(req.Tx)
 	if err != nil {
 		return nil, err

@@ -27,6 +27,7 @@ type Store struct {
 	// mu is held through each commit, and by each call that can take a task from its worker. So the commit and its effects are one step.
 	mu     sync.Mutex
 	sqlTxs map[*sql.Tx]*changes // those that Complete has open
+	used   map[*changes]bool    // the transactions that have been joined, until they are seen to be closed
 	claims int                  // how many exchanges have claimed anything
 	idle   chan struct{}        // if set, it is closed once nothing runs or can
 }
@@ -37,7 +38,7 @@ type memory = store.Store
 // NewStore returns an empty Store whose pgx transactions come from begin, such as the Begin method of a pool or of a
 // pgxmock. It may be nil for a host that uses only CompleteSQL and StepSQL, which begin on the *sql.DB that they are given.
 func NewStore(begin func(context.Context) (pgx.Tx, error)) *Store {
-	return &Store{memory: sexton.NewMemoryStore(), begin: begin, sqlTxs: map[*sql.Tx]*changes{}}
+	return &Store{memory: sexton.NewMemoryStore(), begin: begin, sqlTxs: map[*sql.Tx]*changes{}, used: map[*changes]bool{}}
 }
 
 // RunUntilIdle starts a scheduler of this Store, and stops it once no task is running or can start. That includes

@@ -91,6 +91,11 @@ func (st *Store) Complete(ctx context.Context, req store.CompleteRequest) error 
 	if err := st.checkHolds(ctx, outcomes); err != nil {
 		return err
 	}
+	if req.Step != nil {
+		if err := st.checkStep(ctx, req.Hold, req.Step.Name); err != nil {
+			return err
+		}
+	}
 	committing = true
 	if err := st.commit(ctx, tx.changes, tx.commit); err != nil {
 		return err
@@ -143,6 +148,19 @@ func (st *Store) checkHolds(ctx context.Context, outcomes []store.Outcome) error
 	recorded, err := st.Record(ctx, store.RecordRequest{Records: empty})
 	if slices.ContainsFunc(recorded, func(r store.Recorded) bool { return !r.Held }) {
 		return store.ErrLeaseLost
+	}
+	return err
+}
+
+// checkStep returns ErrState if the held task's step has ended.
+func (st *Store) checkStep(ctx context.Context, hold store.Hold, name string) error {
+	tasks, err := st.List(ctx, store.ListRequest{Before: hold.Seq + 1, Limit: 1, Brief: true})
+	if err != nil {
+		return err
+	}
+	steps, err := st.Steps(ctx, store.StepsRequest{ID: tasks[0].ID})
+	if slices.ContainsFunc(steps.Steps, func(s store.Step) bool { return s.Name == name && s.State.Ended() }) {
+		return store.ErrState
 	}
 	return err
 }
