@@ -94,7 +94,9 @@ func TestStartRefusesAHandlerThatItsStoreWouldRunWrongly(t *testing.T) {
 			"RegisterBatch": func(s *sexton.Scheduler) {
 				sexton.RegisterBatch(s, yardJob, 2, 0, func(context.Context, *jobBatch) error { return nil })
 			},
-			"Isolation": func(s *sexton.Scheduler) { sexton.Register(s, yardJob, yardSucceeds, sexton.Isolation(sql.LevelSerializable)) },
+			"Isolation": func(s *sexton.Scheduler) {
+				sexton.Register(s, yardJob, yardSucceeds, sexton.Isolation(sql.LevelSerializable))
+			},
 		} {
 			s := y.scheduler(featureless{y.store}, sexton.Config{})
 			register(s)
