@@ -115,7 +115,7 @@ type Finding struct {
 // OpenIncidentsRequest deals with each finding by the incident that its key has:
 //   - none: a new incident opens;
 //   - resolved, with an EndedAt that is set and not after ReadAt: a new incident opens in its place;
-//   - abandoned, with a RecoveredAt that is set and not after ReadAt: likewise;
+//   - abandoned, with such an EndedAt and such a RecoveredAt: likewise;
 //   - compensated, with such an EndedAt: it is open again, and keeps its Calls, Budget and OpenedAt;
 //   - any other: nothing but its SeenAt changes.
 //
@@ -182,7 +182,9 @@ type StepIncidentRequest struct {
 // and otherwise compensated.
 //
 // It then removes each incident that has an EndedAt, if that is not after Forget and its SeenAt
-// is before Forget, unless its task is pending or running again.
+// is before Forget, unless its task is pending or running again or it has a RecoveredAt.
+//
+// Its cost follows the incidents whose task has ended, and not those that are still being worked on.
 type ReviewIncidentsRequest struct {
 	_      [0]func()
 	Watch  string

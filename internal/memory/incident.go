@@ -1,35 +1,41 @@
 package memory
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/sexton/sexton/store"
 )
 
-// watchState is the incidents of a watch that has had one.
+// watchState is the incidents of a watch that has had one. Its maps go by key.
 type watchState struct {
-	incidents         map[string]*store.Incident
-	opened, abandoned int64
+	incidents map[string]*store.Incident   // the current ones
+	toReview  map[string]*store.Incident   // those of them whose task has ended, until their row recovers
+	past      map[string][]*store.Incident // oldest first
+
+	opened, abandoned, recurring int64
 }
 
-// incidentsOf returns a watch's incidents by key. The map is nil if it never had one.
-func (s *Store) incidentsOf(watch string) map[string]*store.Incident {
+// currentIncident returns nil if the key has none.
+func (s *Store) currentIncident(watch, key string) *store.Incident {
 	if w := s.watches[watch]; w != nil {
-		return w.incidents
+		return w.incidents[key]
 	}
 	return nil
 }
 
-// taskState returns the state of an incident's task, which is empty if the task was removed.
-func (s *Store) taskState(in *store.Incident) (state store.State, live bool) {
-	if t := s.byID[in.TaskID]; t != nil {
-		return t.state, t.live()
+// taskEnded reports whether an incident's task has ended or was removed.
+func (s *Store) taskEnded(in *store.Incident) bool {
+	t := s.byID[in.TaskID]
+	return t == nil || !t.live()
+}
+
+// noteIncidentEnd is told of each task that ends.
+func (s *Store) noteIncidentEnd(t *task) {
+	if in := s.incidentOfTask[t.id]; in != nil {
+		s.watches[in.Watch].toReview[in.Key] = in
 	}
-	return "", false
 }
 
 // OpenIncidents implements [store.Store].
@@ -42,36 +48,80 @@ func (s *Store) OpenIncidents(ctx context.Context, req store.OpenIncidentsReques
 	if s.fenced(req.Fence) {
 		return 0, store.ErrLeaseLost
 	}
-	if s.watches[req.Watch] == nil && len(req.Findings) > 0 {
-		s.watches[req.Watch] = &watchState{incidents: map[string]*store.Incident{}}
-	}
-	w, now, enqueued := s.watches[req.Watch], s.now.time(), 0
+	// An incident that ended after the rows were read may have cured what they show.
+	beforeRead := func(t time.Time) bool { return !t.IsZero() && !t.After(req.ReadAt) }
+	var opened []string
+	enqueued := 0
 	for i := range req.Findings {
 		f := &req.Findings[i]
-		in := w.incidents[f.Key]
-		// An incident that ended after the rows were read may have cured what they show.
-		endedBeforeRead, live := false, false
-		if in != nil {
-			in.SeenAt = now
-			endedBeforeRead = !in.EndedAt.IsZero() && !in.EndedAt.After(req.ReadAt)
-			_, live = s.taskState(in)
-		}
-		switch {
-		case in == nil, req.Reopen && !live, endedBeforeRead && in.Status == store.IncidentResolved:
-			in = &store.Incident{Watch: req.Watch, Key: f.Key, Budget: req.Budget, OpenedAt: now, SeenAt: now}
-			w.incidents[f.Key] = in
-			w.opened++
-		case endedBeforeRead && in.Status == store.IncidentCompensated:
-		default:
+		in := s.currentIncident(req.Watch, f.Key)
+		if req.IfTask != "" && (in == nil || in.TaskID != req.IfTask || !s.taskEnded(in) || s.afterItsTask(in).Status != req.IfStatus) {
 			continue
 		}
-		in.Status, in.EndedAt = store.IncidentOpen, time.Time{}
-		in.TaskID, in.Payload = f.Task.ID, slices.Clone(f.Task.Payload)
+		switch {
+		case in == nil, req.Reopen && s.taskEnded(in),
+			beforeRead(in.EndedAt) && (in.Status == store.IncidentResolved || beforeRead(in.RecoveredAt)):
+			s.openIncident(&req, f)
+			opened = append(opened, f.Key)
+		case beforeRead(in.EndedAt) && in.Status == store.IncidentCompensated:
+			s.giveTask(in, f)
+			addEvent(in, store.IncidentEvent{At: s.now.time(), Type: store.EventFoundAgain})
+		default:
+			in.SeenAt = s.now.time()
+			continue
+		}
 		if s.add(&f.Task) {
 			enqueued++
 		}
 	}
+	if req.Reopen && len(opened) > 0 {
+		slices.Sort(opened)
+		s.addOperation(store.Operation{Action: store.ActionReopen, Scope: store.ScopeIncident, Names: opened, Detail: req.Watch, Actor: req.Actor, Note: req.Note})
+	}
 	return enqueued, nil
+}
+
+// openIncident makes a new incident, in place of the key's current one if it has one.
+func (s *Store) openIncident(req *store.OpenIncidentsRequest, f *store.Finding) {
+	w := s.watches[req.Watch]
+	if w == nil {
+		w = &watchState{incidents: map[string]*store.Incident{}, toReview: map[string]*store.Incident{}, past: map[string][]*store.Incident{}}
+		s.watches[req.Watch] = w
+	}
+	if old := w.incidents[f.Key]; old != nil {
+		s.retireIncident(old)
+	}
+	in := &store.Incident{Watch: req.Watch, Key: f.Key, Budget: req.Budget, OpenedAt: s.now.time()}
+	w.incidents[f.Key] = in
+	w.opened++
+	s.giveTask(in, f)
+
+	if req.Reopen {
+		addEvent(in, store.IncidentEvent{At: in.OpenedAt, Type: store.EventReopened, Actor: req.Actor, Note: req.Note})
+		return
+	}
+	addEvent(in, store.IncidentEvent{At: in.OpenedAt, Type: store.EventOpened})
+	if past := w.past[f.Key]; len(past) > 0 {
+		if last := past[len(past)-1]; last.Calls > 0 && (last.Status == store.IncidentCompensated || last.Status == store.IncidentResolved) {
+			in.Repeats = last.Repeats + 1
+		}
+	}
+	if in.Repeats == store.RecurringAfter {
+		w.recurring++
+		s.alert(store.Alert{Type: store.AlertIncidentRecurring, Watch: in.Watch, Key: in.Key, TaskID: in.TaskID})
+	}
+}
+
+// giveTask makes an incident open, with the finding's task as its latest.
+func (s *Store) giveTask(in *store.Incident, f *store.Finding) {
+	if s.incidentOfTask == nil {
+		s.incidentOfTask = map[string]*store.Incident{}
+	}
+	delete(s.incidentOfTask, in.TaskID)
+	delete(s.watches[in.Watch].toReview, in.Key)
+	in.Status, in.SeenAt, in.EndedAt = store.IncidentOpen, s.now.time(), time.Time{}
+	in.TaskID, in.Payload = f.Task.ID, slices.Clone(f.Task.Payload)
+	s.incidentOfTask[in.TaskID] = in
 }
 
 // StepIncident implements [store.Store].
@@ -81,7 +131,8 @@ func (s *Store) StepIncident(ctx context.Context, req store.StepIncidentRequest)
 	}
 	defer s.unlock()
 
-	t, in := s.held(req.Hold), s.incidentsOf(req.Watch)[req.Key]
+	t, in := s.held(req.Hold), s.currentIncident(req.Watch, req.Key)
+	event := store.IncidentEvent{At: s.now.time()}
 	switch {
 	case t == nil:
 		return store.Incident{}, store.ErrLeaseLost
@@ -95,15 +146,25 @@ func (s *Store) StepIncident(ctx context.Context, req store.StepIncidentRequest)
 			return store.Incident{}, store.ErrLeaseLost
 		}
 		in.Calls++
+		in.Status, event.Type = store.IncidentOpen, store.EventCalled
 	case req.Step == store.StepResolve:
-		in.Status = store.IncidentResolved
+		in.Status, event.Type = store.IncidentResolved, store.EventResolved
 	case req.Step == store.StepAbandon:
-		in.Status = store.IncidentAbandoned
+		in.Status, in.AbandonedAt, in.Cause = store.IncidentAbandoned, event.At, firstChars(req.Error, alertChars)
+		event.Type, event.Error = store.EventAbandoned, req.Error
 		s.watches[req.Watch].abandoned++
 		s.alert(store.Alert{Type: store.AlertIncidentAbandoned, Watch: in.Watch, Key: in.Key, TaskID: t.id, Error: req.Error})
+	case req.Step == store.StepPostponed:
+		event.Type = store.EventPostponed
+	default:
+		event.Type, event.Error = store.IncidentEventType(req.Step), req.Error
+	}
+	if event.Type != "" {
+		addEvent(in, event)
 	}
 	in.EndedAt = time.Time{}
-	return cloneIncident(in), nil
+	delete(s.watches[req.Watch].toReview, in.Key)
+	return exportIncident(*in, false), nil
 }
 
 // ReviewIncidents implements [store.Store].
@@ -113,72 +174,30 @@ func (s *Store) ReviewIncidents(ctx context.Context, req store.ReviewIncidentsRe
 	}
 	defer s.unlock()
 
-	incidents, now := s.incidentsOf(req.Watch), s.now.time()
-	for key, in := range incidents {
-		state, live := s.taskState(in)
-		if live {
+	w, now := s.watches[req.Watch], s.now.time()
+	if w == nil {
+		return store.Review{At: now}, nil
+	}
+	for key, in := range w.toReview {
+		if !s.taskEnded(in) { // it was retried
 			continue
 		}
 		if in.EndedAt.IsZero() {
+			*in = s.afterItsTask(in)
 			in.EndedAt = now
-			switch {
-			case in.Status != store.IncidentOpen:
-			case state == store.Failed || state == store.Canceled:
-				in.Status = store.IncidentHalted
-			default:
-				in.Status = store.IncidentCompensated
-			}
 		}
-		if !in.EndedAt.After(req.Forget) && in.SeenAt.Before(req.Forget) {
-			delete(incidents, key)
+		switch {
+		case !in.RecoveredAt.IsZero():
+			delete(w.toReview, key)
+		case in.EndedAt.After(req.Forget) || !in.SeenAt.Before(req.Forget):
+		case req.KeepAbandoned && in.Status == store.IncidentAbandoned:
+			addEvent(in, store.IncidentEvent{At: now, Type: store.EventRecovered})
+			in.RecoveredAt = now
+			delete(w.toReview, key)
+			s.retained = append(s.retained, retainedIncident{in, s.now.add(store.IncidentRetention)})
+		default:
+			addEvent(s.retireIncident(in), store.IncidentEvent{At: now, Type: store.EventRecovered})
 		}
 	}
 	return store.Review{At: now}, nil
-}
-
-// Incidents implements [store.Store].
-func (s *Store) Incidents(ctx context.Context, req store.IncidentsRequest) ([]store.Incident, error) {
-	if err := s.lock(ctx); err != nil {
-		return nil, err
-	}
-	defer s.unlock()
-
-	var found []*store.Incident
-	consider := func(in *store.Incident) {
-		if in != nil && selects(req.Status, in.Status) && (req.After == "" || in.Key > req.After) {
-			found = append(found, in)
-		}
-	}
-	if incidents := s.incidentsOf(req.Watch); req.Key != "" {
-		consider(incidents[req.Key])
-	} else {
-		for _, in := range incidents {
-			consider(in)
-		}
-	}
-	slices.SortFunc(found, func(a, b *store.Incident) int { return cmp.Compare(a.Key, b.Key) })
-	var page []store.Incident
-	for _, in := range firstN(found, req.Limit) {
-		page = append(page, cloneIncident(in))
-	}
-	return page, nil
-}
-
-func cloneIncident(in *store.Incident) store.Incident {
-	out := *in
-	out.Payload = slices.Clone(in.Payload)
-	return out
-}
-
-func (s *Store) incidentCounts() []store.IncidentCount {
-	var counts []store.IncidentCount
-	for _, name := range slices.Sorted(maps.Keys(s.watches)) {
-		w := s.watches[name]
-		c := store.IncidentCount{Watch: name, Current: map[store.IncidentStatus]int64{}, Opened: w.opened, Abandoned: w.abandoned}
-		for _, in := range w.incidents {
-			c.Current[in.Status]++
-		}
-		counts = append(counts, c)
-	}
-	return counts
 }

@@ -1,66 +1,195 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
-	"time"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/sexton/sexton/store"
 )
 
 // OpenIncidents implements [store.Store].
 func (s *Store) OpenIncidents(ctx context.Context, req store.OpenIncidentsRequest) (int, error) {
-	const open = `
-		select picks is not null, cardinality(picks), case when cardinality(picks) > 0 then sexton.enqueue(picks, true, false, ` + taskParams + `) end
-		from sexton.open_incidents($16, $17, $1, $2, $18, $19, $20, $21, $22) picks`
+	const (
+		open = `
+			select picks is not null, cardinality(picks), case when cardinality(picks) > 0 then sexton.add_tasks(t, positions => picks) end
+			from (select $tasks as t offset 0) given,
+			sexton.record_findings($1, $2, (t).ids, (t).payloads, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) picks`
+		reviewAlways = `
+			insert into sexton.incident_to_review (keep, watch, key) select true, $1, k from unnest($2) k
+			where (select true from sexton.incident_to_review where watch = $1 and key = k and keep limit 1) is null`
+	)
 	var (
 		fenced   bool
 		enqueued Int
+		tasks    = Column(req.Findings, func(f *store.Finding) store.NewTask { return f.Task })
+		keys     = Column(req.Findings, func(f *store.Finding) string { return f.Key })
 	)
-	err := s.write(ctx, s.workPool(), SQL(open, taskArgs(
-		Column(req.Findings, func(f *store.Finding) store.NewTask { return f.Task }),
-		req.Watch, Column(req.Findings, func(f *store.Finding) string { return f.Key }),
-		int32(req.Budget), req.ReadAt, req.Reopen, req.Fence.Name, req.Fence.Token)...).Into(&fenced, &enqueued, nil))
+	statements := []Statement{SQL(open, req.Watch, keys, int32(req.Budget), req.ReadAt, req.SeenWithin.Microseconds(),
+		req.Fence.Name, req.Fence.Token, req.Reopen, req.IfTask, string(req.IfStatus), req.Actor, req.Note).withTasks(tasks).Into(&fenced, &enqueued, nil)}
+	// The end of a task is noted only if it is made as Sexton makes it.
+	kind := store.IncidentKindPrefix + req.Watch
+	if slices.ContainsFunc(req.Findings, func(f store.Finding) bool { return f.Task.Kind != kind || f.Task.Key != f.Key }) {
+		statements = append(statements, SQL(reviewAlways, req.Watch, keys))
+	}
+	err := s.write(ctx, s.workPool(), statements...)
 	return int(enqueued), lostUnless(err, &fenced)
 }
 
-const selectIncidents = `select watch, key, status, task_id, payload, calls, budget, opened_at, seen_at, ended_at from sexton.incident `
+const incidentFields = `watch, key, status, task_id, payload, calls, budget, opened_at, seen_at, ended_at, abandoned_at, cause, recovered_at, repeats`
 
 func incidentColumns(i *store.Incident) []any {
-	return []any{&i.Watch, &i.Key, &i.Status, &i.TaskID, &i.Payload, &i.Calls, &i.Budget, &i.OpenedAt, &i.SeenAt, (*Time)(&i.EndedAt)}
+	return []any{(*Text)(&i.Watch), (*Text)(&i.Key), (*Text)(&i.Status), (*Text)(&i.TaskID), &i.Payload, (*Int)(&i.Calls), (*Int)(&i.Budget),
+		(*Time)(&i.OpenedAt), (*Time)(&i.SeenAt), (*Time)(&i.EndedAt), (*Time)(&i.AbandonedAt), (*Text)(&i.Cause), (*Time)(&i.RecoveredAt), (*Int)(&i.Repeats)}
+}
+
+// stepReply is a row of the SQL function step_incidents.
+type stepReply struct {
+	verdict  string
+	incident store.Incident
 }
 
 // StepIncident implements [store.Store].
 func (s *Store) StepIncident(ctx context.Context, req store.StepIncidentRequest) (store.Incident, error) {
-	var (
-		verdict  string
-		incident store.Incident
-	)
-	err := s.schema.Run(ctx, s.workPool(), Write,
-		SQL(`select sexton.step_incident($1, $2, $3, $4, $5, $6)`, req.Watch, req.Key, req.Hold.Seq, req.Hold.Token, string(req.Step), req.Error).Into(&verdict),
-		SQL(selectIncidents+`where watch = $1 and key = $2`, req.Watch, req.Key).Into(incidentColumns(&incident)...))
+	reply, err := s.batchers().incidentSteps.Do(ctx, &req, len(req.Error))
 	switch {
 	case err != nil:
 		return store.Incident{}, err
-	case verdict == "lost":
+	case reply.verdict == "lost":
 		return store.Incident{}, store.ErrLeaseLost
-	case verdict == "unknown":
+	case reply.verdict == "unknown":
 		return store.Incident{}, store.ErrNotFound
 	}
-	return incident, nil
+	return reply.incident, nil
 }
 
-// ReviewIncidents implements [store.Store].
-func (s *Store) ReviewIncidents(ctx context.Context, req store.ReviewIncidentsRequest) (store.Review, error) {
-	var at time.Time
-	err := s.schema.Run(ctx, s.workPool(), Write, SQL(`select sexton.review_incidents($1, $2)`, req.Watch, req.Forget).Into(&at))
-	return store.Review{At: at}, err
+func (s *Store) stepIncidents(ctx context.Context, reqs []store.StepIncidentRequest) ([]stepReply, error) {
+	compare := func(a, b *store.StepIncidentRequest) int {
+		return cmp.Or(strings.Compare(a.Watch, b.Watch), strings.Compare(a.Key, b.Key))
+	}
+	replies, order := make([]stepReply, len(reqs)), sortedPositions(reqs, compare)
+	// One statement can change a row only once, so a second step of one incident starts another.
+	var statements []Statement
+	for start, end := 0, 1; end <= len(order); end++ {
+		if end == len(order) || compare(&reqs[order[end-1]], &reqs[order[end]]) == 0 {
+			statements, start = append(statements, stepStatement(reqs, order[start:end], replies)), end
+		}
+	}
+	return replies, s.schema.Run(ctx, s.recordPool(), Write, statements...)
 }
+
+// stepStatement sends the requests at these positions, and puts their replies at the same ones.
+func stepStatement(reqs []store.StepIncidentRequest, positions []int, replies []stepReply) Statement {
+	statement := SQL(`select n, verdict, `+incidentFields+` from (select n, verdict, (incident).* from sexton.step_incidents($1, $2, $3, $4, $5, $6)) s`,
+		Column(positions, func(i *int) string { return reqs[*i].Watch }),
+		Column(positions, func(i *int) string { return reqs[*i].Key }),
+		Column(positions, func(i *int) int64 { return reqs[*i].Hold.Seq }),
+		Column(positions, func(i *int) int64 { return reqs[*i].Hold.Token }),
+		Column(positions, func(i *int) string { return string(reqs[*i].Step) }),
+		Column(positions, func(i *int) string { return reqs[*i].Error }))
+	statement.Read = func(rows pgx.Rows) error {
+		var (
+			n     int
+			reply stepReply
+		)
+		_, err := pgx.ForEachRow(rows, append([]any{&n, &reply.verdict}, incidentColumns(&reply.incident)...), func() error {
+			replies[positions[n-1]] = reply
+			return nil
+		})
+		return err
+	}
+	return statement
+}
+
+// ReviewIncidents implements [store.Store]. A large review takes several transactions, so
+// that it holds no lock for long, and what it has done is kept if it runs out of time.
+func (s *Store) ReviewIncidents(ctx context.Context, req store.ReviewIncidentsRequest) (store.Review, error) {
+	const batch = int32(2000)
+	var review store.Review
+	for after, stamping, forgetting := "", true, true; stamping || forgetting; {
+		var (
+			last       Text
+			statements []Statement
+		)
+		if stamping {
+			statements = append(statements, SQL(`select sexton.stamp_incident_ends($1, $2, $3)`, req.Watch, after, batch).Into(&last))
+		}
+		err := s.schema.Run(ctx, s.workPool(), Write, append(statements,
+			SQL(`select sexton.forget_incidents($1, $2, $3, $4)`, req.Watch, req.Forget, req.KeepAbandoned, batch).Into(&forgetting),
+			SQL(`select clock_timestamp()`).Into(&review.At))...)
+		if err != nil {
+			return store.Review{}, err
+		}
+		after, stamping = string(last), last != ""
+	}
+	return review, nil
+}
+
+// ClearIncidents implements [store.Store].
+func (s *Store) ClearIncidents(ctx context.Context, req store.ClearIncidentsRequest) (int, error) {
+	var cleared int
+	err := s.schema.Run(ctx, s.pool, Write,
+		SQL(`select sexton.clear_incidents($1, $2, $3, $4, $5)`, req.Watch, req.Keys, req.TaskIDs, req.Actor, req.Note).Into(&cleared))
+	return cleared, err
+}
+
+// presentIncident is the row i of sexton.incident as it is read: if its task has ended since the last review, as the next will leave it.
+const presentIncident = `case
+	when i.status = 'open' and (select true from sexton.incident_to_review where watch = i.watch and key = i.key limit 1)
+	then coalesce(sexton.after_its_task(i), i) else i end`
 
 // Incidents implements [store.Store].
 func (s *Store) Incidents(ctx context.Context, req store.IncidentsRequest) ([]store.Incident, error) {
+	const (
+		// offset 0 keeps presentIncident from being worked out again for each column.
+		current = `select (present).*, false as past, 0::bigint as seq from (select ` + presentIncident + ` as present from sexton.incident i where `
+		ofWatch = current + `watch = $1 and key > $2 and ($3 = '' or status in ($3, 'open')) order by key offset 0) i`
+		ofKey   = current + `watch = any (case $1 when '' then array(select watch from sexton.incident_watch) else array[$1] end) and key = $6 offset 0) i`
+		past    = `select ` + incidentFields + `, history, true, seq from sexton.past_incident where $5 and key = $6 and $1 in ('', watch)`
+		history = `case when $5 then (
+			select jsonb_agg(jsonb_build_object('At', at, 'Type', type, 'TaskID', e.task_id, 'Calls', e.calls, 'Count', count, 'Error', error, 'Actor', actor, 'Note', note))
+			from unnest(history) e) end`
+		selected = `select ` + incidentFields + `, past, ` + history + ` from `
+	)
+	statement := SQL(selected+`(`+ofWatch+`) i where $3 in ('', status) limit $4`, req.Watch, req.After, string(req.Status), req.Limit, false)
+	if req.Key != "" {
+		statement = SQL(selected+`(select `+incidentFields+`, history, past, seq from (`+ofKey+`) i union all `+past+`) i
+			where $3 in ('', status) and key > $2 order by watch, past, seq desc limit $4`,
+			req.Watch, req.After, string(req.Status), req.Limit, req.History, req.Key)
+	}
 	var incidents []store.Incident
-	err := s.schema.Run(ctx, s.pool, Browse, Collect(SQL(
-		selectIncidents+`where watch = $1 and ($2 = '' or key = $2) and ($3 = '' or status = $3) and key > $4 order by key limit $5`,
-		req.Watch, req.Key, string(req.Status), req.After, req.Limit), &incidents, incidentColumns))
+	err := s.schema.Run(ctx, s.pool, Lookup, Collect(statement, &incidents, func(i *store.Incident) []any {
+		return append(incidentColumns(i), &i.Past, &i.History)
+	}))
+	for _, incident := range incidents {
+		for i, event := range incident.History {
+			incident.History[i].At = event.At.In(incident.OpenedAt.Location()) // JSON has the session's zone
+		}
+	}
 	return incidents, err
+}
+
+// incidentCounts reads Stats.Incidents. Only the incidents that await a review are looked at one by one.
+func incidentCounts(dest *[]store.IncidentCount) Statement {
+	const counts = `
+		select kind, (
+				select coalesce(jsonb_object_agg(status, n), '{}') from (
+					select status, sum(n) as n from (
+						select status, count(*) as n from sexton.incident where watch = kind group by 1
+						union all
+						select moved.status, moved.n
+						from (select distinct watch, key from sexton.incident_to_review where watch = kind) r,
+						lateral (select (sexton.after_its_task(i)).status from sexton.incident i where watch = r.watch and key = r.key and status = 'open' offset 0) e,
+						lateral (values ('open', -1), (e.status, 1)) moved(status, n)
+						where e.status is not null
+					) parts group by 1 having sum(n) > 0) statuses),
+			coalesce(sum(n) filter (where reason = 'opened'), 0)::bigint, coalesce(sum(n) filter (where reason = 'abandoned'), 0)::bigint,
+			coalesce(sum(n) filter (where reason = 'recurring'), 0)::bigint
+		from ` + allChanges + ` where queue = '' group by kind order by kind`
+	return Collect(SQL(counts), dest, func(c *store.IncidentCount) []any {
+		return []any{&c.Watch, &c.Current, &c.Opened, &c.Abandoned, &c.Recurring}
+	})
 }

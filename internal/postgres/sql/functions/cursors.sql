@@ -1,12 +1,13 @@
 -- Cursors, which schedules and scans advance.
 
 -- Reports whether a lease holds, and keeps it from changing hands until the transaction ends. No name is no fence.
+-- A takeover locks the row for update, and so waits for this lock. A renewal does not.
 create or replace function sexton.fenced(the_name text, the_token bigint) returns boolean language plpgsql as $$
 begin
     if the_name = '' then
         return true;
     end if;
-    perform from sexton.lease where name = the_name and token = the_token and expires_at > clock_timestamp() for share;
+    perform from sexton.lease where name = the_name and token = the_token and expires_at > clock_timestamp() for key share;
     return found;
 end $$;
 
