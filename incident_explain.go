@@ -57,8 +57,9 @@ func (s *Scheduler) noteGivingUp(ctx context.Context, id string, events []Event)
 	} else if err != nil || incident.TaskID != id || incident.Status != IncidentAbandoned {
 		return err
 	}
+	// Of attempts that ended at the very instant of the giving up, those with an error came before it.
 	i := slices.IndexFunc(events, func(e Event) bool {
-		return e.From == Running && !e.At.Before(incident.AbandonedAt) && (e.Error == "" || e.At.After(incident.AbandonedAt))
+		return e.From == Running && (e.At.After(incident.AbandonedAt) || e.At.Equal(incident.AbandonedAt) && e.Error == "")
 	})
 	if i < 0 || incident.AbandonedAt.IsZero() {
 		i = len(events) - 1

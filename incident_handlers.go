@@ -38,17 +38,19 @@ func (h incidentHandlers[T]) work(ctx context.Context, t *Task[T]) error {
 	} else if err != nil {
 		return err
 	}
+	cause := incident.Cause
 	if incident.Status != IncidentAbandoned {
 		why, err := h.mend(ctx, t, incident, counted)
 		if why == nil {
 			return err
 		}
-		if incident, err = h.step(ctx, t, store.StepAbandon, why); err != nil {
+		if _, err := h.step(ctx, t, store.StepAbandon, why); err != nil {
 			return err
 		}
+		cause = limit.Clean(fmt.Sprint(why), limit.Note)
 	}
 	// The result tells whoever reads only the task. It is small, so it fails only once Complete has stored another.
-	_ = t.SetResult(map[string]string{reserved + "abandoned": incident.Cause})
+	_ = t.SetResult(map[string]string{reserved + "abandoned": cause})
 	if h.GiveUp == nil {
 		return nil
 	}

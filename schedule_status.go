@@ -88,7 +88,7 @@ func (s *Scheduler) schedulePage(ctx context.Context, f ScheduleFilter) ([]Sched
 	}
 	page = slices.DeleteFunc(page, func(sc ScheduleStatus) bool { return sc.Name <= f.After || f.Name != "" && sc.Name != f.Name })
 	if s.store.Features().Has(store.FeatureSchedules) {
-		stored, err := s.storedSchedules(ctx, f)
+		stored, err := s.storedSchedules(ctx, store.SchedulesRequest{Name: f.Name, After: f.After, Limit: f.Limit})
 		if err != nil {
 			return nil, err
 		}
@@ -121,6 +121,15 @@ func (s *Scheduler) readLastTasks(ctx context.Context, page []ScheduleStatus) er
 func (s *Scheduler) scheduleStatuses(ctx context.Context, fleet store.Fleet) ([]ScheduleStatus, error) {
 	all, err := s.declaredSchedules(ctx, fleet)
 	return slices.DeleteFunc(all, func(sc ScheduleStatus) bool { return sc.Hold == ScheduleNoProcess }), err
+}
+
+// stalledSchedules returns up to 20 stored schedules that have been due for a while, and that no process fires.
+func (s *Scheduler) stalledSchedules(ctx context.Context) ([]ScheduleStatus, error) {
+	if !s.store.Features().Has(store.FeatureSchedules) {
+		return nil, nil
+	}
+	due, err := s.storedSchedules(ctx, store.SchedulesRequest{Due: true, Limit: 20})
+	return slices.DeleteFunc(due, func(sc ScheduleStatus) bool { return sc.Hold != ScheduleNoProcess && sc.Hold != ScheduleUnreadable }), err
 }
 
 // declaredSchedules returns the schedules that processes declare, or used to, by name.
@@ -158,8 +167,8 @@ func declaredByName(fleet store.Fleet) map[string]bool {
 	return names
 }
 
-func (s *Scheduler) storedSchedules(ctx context.Context, f ScheduleFilter) ([]ScheduleStatus, error) {
-	found, err := s.store.Schedules(ctx, store.SchedulesRequest{Name: f.Name, After: f.After, Limit: f.Limit})
+func (s *Scheduler) storedSchedules(ctx context.Context, req store.SchedulesRequest) ([]ScheduleStatus, error) {
+	found, err := s.store.Schedules(ctx, req)
 	if err != nil {
 		return nil, err
 	}
@@ -175,7 +184,7 @@ func (s *Scheduler) storedSchedules(ctx context.Context, f ScheduleFilter) ([]Sc
 	for i, stored := range found.Schedules {
 		status := records[i].status(stored.Name, busy)
 		status.Stored = true
-		if status.Hold == "" && !stored.Due.IsZero() && found.At.Sub(stored.Due) > time.Minute {
+		if status.Hold != ScheduleUnreadable && !stored.Due.IsZero() && found.At.Sub(stored.Due) > time.Minute {
 			status.Hold, status.Why = ScheduleNoProcess, "It has been due for over a minute, and no running Scheduler has fired it."
 		}
 		statuses = append(statuses, status)

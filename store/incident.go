@@ -227,8 +227,15 @@ type IncidentCount struct {
 	// Opened and Abandoned count all that ever were. Going on after compensated is no new incident.
 	Opened    int64
 	Abandoned int64
+
+	// The rest belongs to FeatureIncidentHistory.
+
 	// Recurring counts all the alerts of the type AlertIncidentRecurring that there ever were.
 	Recurring int64
+	// Repeating counts the keys that have an incident with at least RecurringAfter Repeats
+	// that is not abandoned, and that is current or was so within a day. RepeatingKey is the first of them.
+	Repeating    int64
+	RepeatingKey string
 }
 
 // ClearIncidentsRequest makes past incidents of the current ones that have these keys and, beside them, these

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/sexton/sexton/store"
 )
@@ -169,7 +170,30 @@ func (s *Store) incidentCounts() []store.IncidentCount {
 		for _, in := range w.incidents {
 			c.Current[s.afterItsTask(in).Status]++
 		}
+		if keys := s.repeatingKeys(w); len(keys) > 0 {
+			c.Repeating, c.RepeatingKey = int64(len(keys)), keys[0]
+		}
 		counts = append(counts, c)
 	}
 	return counts
+}
+
+// repeatingKeys returns what store.IncidentCount.Repeating counts, in order.
+func (s *Store) repeatingKeys(w *watchState) (keys []string) {
+	consider := func(in *store.Incident) {
+		if s.watches[in.Watch] == w && in.Repeats >= store.RecurringAfter && in.Status != store.IncidentAbandoned {
+			keys = append(keys, in.Key)
+		}
+	}
+	for _, in := range w.incidents {
+		consider(in)
+	}
+	for _, r := range slices.Backward(s.retained) {
+		if r.until <= s.now.add(store.IncidentRetention-24*time.Hour) {
+			break
+		}
+		consider(r.incident)
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }

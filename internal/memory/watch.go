@@ -1,7 +1,7 @@
 package memory
 
 import (
-	"maps"
+	"slices"
 
 	"github.com/sexton/sexton/store"
 )

@@ -2,6 +2,8 @@ package postgres
 
 import (
 	"context"
+	"strings"
+	"unicode"
 
 	"github.com/sexton/sexton/store"
 )

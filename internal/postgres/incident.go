@@ -32,7 +32,7 @@ func (s *Store) OpenIncidents(ctx context.Context, req store.OpenIncidentsReques
 		req.Fence.Name, req.Fence.Token, req.Reopen, req.IfTask, string(req.IfStatus), req.Actor, req.Note).withTasks(tasks).Into(&fenced, &enqueued, nil)}
 	// The end of a task is noted only if it is made as Sexton makes it.
 	kind := store.IncidentKindPrefix + req.Watch
-	if slices.ContainsFunc(req.Findings, func(f store.Finding) bool { return f.Task.Kind != kind || f.Task.Key != f.Key }) {
+	if slices.ContainsFunc(req.Findings, func(f store.Finding) bool { return f.Task.Kind != kind || f.Task.Key != f.Key }) || len(keys) > 0 {
 		statements = append(statements, SQL(reviewAlways, req.Watch, keys))
 	}
 	err := s.write(ctx, s.workPool(), statements...)
@@ -175,6 +175,13 @@ func (s *Store) Incidents(ctx context.Context, req store.IncidentsRequest) ([]st
 // incidentCounts reads Stats.Incidents. Only the incidents that await a review are looked at one by one.
 func incidentCounts(dest *[]store.IncidentCount) Statement {
 	const counts = `
+		with repeating as materialized (
+			select watch, count(*) as keys, min(key) as first_key from (
+				select watch, key from sexton.incident where repeats >= 3 and status <> 'abandoned'
+				union
+				select watch, key from sexton.past_incident where repeats >= 3 and status <> 'abandoned' and over_at > now() - interval '24 hours'
+			) r group by watch
+		)
 		select kind, (
 				select coalesce(jsonb_object_agg(status, n), '{}') from (
 					select status, sum(n) as n from (
@@ -187,9 +194,10 @@ func incidentCounts(dest *[]store.IncidentCount) Statement {
 						where e.status is not null
 					) parts group by 1 having sum(n) > 0) statuses),
 			coalesce(sum(n) filter (where reason = 'opened'), 0)::bigint, coalesce(sum(n) filter (where reason = 'abandoned'), 0)::bigint,
-			coalesce(sum(n) filter (where reason = 'recurring'), 0)::bigint
+			coalesce(sum(n) filter (where reason = 'recurring'), 0)::bigint,
+			coalesce((select keys from repeating where watch = kind), 0), (select first_key from repeating where watch = kind)
 		from ` + allChanges + ` where queue = '' group by kind order by kind`
 	return Collect(SQL(counts), dest, func(c *store.IncidentCount) []any {
-		return []any{&c.Watch, &c.Current, &c.Opened, &c.Abandoned, &c.Recurring}
+		return []any{&c.Watch, &c.Current, &c.Opened, &c.Abandoned, &c.Recurring, &c.Repeating, (*Text)(&c.RepeatingKey)}
 	})
 }
