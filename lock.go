@@ -21,7 +21,7 @@ func (s *Scheduler) TryLock(ctx context.Context, name string, fn func(ctx contex
 	return s.lock(ctx, name, false, fn)
 }
 
-// Lock is [Scheduler.TryLock] that waits for the lock until ctx ends.
+// Lock is [Scheduler.TryLock] that waits for the lock until ctx ends. The callers of one Scheduler get it in the order in which they came.
 func (s *Scheduler) Lock(ctx context.Context, name string, fn func(ctx context.Context, token int64) error) error {
 	_, err := s.lock(ctx, name, true, fn)
 	return err
@@ -38,19 +38,18 @@ func (s *Scheduler) lock(ctx context.Context, name string, wait bool, fn func(co
 	}
 	defer func() { err = errors.Join(err, opened.Close()) }()
 
+	line := s.locks.join(name)
+	defer s.locks.leave(name)
 	lease := steady.Lease{Store: s.store, Name: "lock/" + name, Holder: s.name + "/" + newID(), TTL: s.lease}
-	for tries := 1; ; tries++ {
-		var own error
-		ran, err = lease.Try(ctx, func(ctx context.Context, held store.Lease) { own = fn(ctx, held.Token) })
-		if !ran && err == nil && wait {
-			if steady.Sleep(ctx, steady.Backoff(tries, s.poll/100, s.poll)) {
-				continue
-			}
-			err = ctx.Err()
-		}
-		if err != nil {
-			err = fmt.Errorf("sexton: lock %q: %w", name, err)
-		}
-		return ran, errors.Join(own, err)
+	var own error
+	run := func(ctx context.Context, held store.Lease) { own = fn(ctx, held.Token) }
+	if wait {
+		ran, err = line.await(ctx, lease, s.poll, run)
+	} else {
+		ran, err = line.try(ctx, lease, run)
 	}
+	if err != nil {
+		err = fmt.Errorf("sexton: lock %q: %w", name, err)
+	}
+	return ran, errors.Join(own, err)
 }

@@ -21,13 +21,19 @@ var fileLayouts = map[Tool]fileLayout{
 	"plain":          {".sql", "%s"},
 }
 
-// oneStatement runs a whole script as a string. Every tool then applies it in one transaction, none has
-// to split it, and one that only reads the directory, such as sqlc, sees nothing of Sexton's schema.
-const oneStatement = `-- Format %d of Sexton's schema %s. This file is generated: do not edit it.
+// oneStatement runs a whole script as a string. Every tool then applies it in one transaction, none has to split it,
+// and one that only reads the directory, such as sqlc, sees nothing of Sexton's schema. It passes over a format that Migrate has applied.
+const oneStatement = `-- Format %[1]d of Sexton's schema %[2]s. This file is generated: do not edit it.
 do $sexton_file$
 begin
+perform %[4]s;
+if to_regclass('"%[2]s".migration') is not null then
+    if exists (select from "%[2]s".migration where version >= %[1]d) then
+        return;
+    end if;
+end if;
 execute $sexton_script$
-%s
+%[3]s
 $sexton_script$;
 end $sexton_file$;
 `
@@ -56,7 +62,7 @@ func (s Schema) Files(tool Tool, existing []string) (map[string]string, error) {
 			continue
 		}
 		last++
-		statement := fmt.Sprintf(oneStatement, version, s, s.Migration(version))
+		statement := fmt.Sprintf(oneStatement, version, s, s.Migration(version), s.Qualify(migrationLock))
 		files[fmt.Sprintf("%0*d%s%s", width, last, title, layout.suffix)] = fmt.Sprintf(layout.frame, statement)
 	}
 	return files, nil

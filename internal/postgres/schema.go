@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,29 +21,53 @@ import (
 // Format is the version of the schema that this code reads and writes.
 const Format = 2
 
-// sql/functions holds today's definition of each function, view and trigger. Each directory
-// of sql/migrations is one format. Files run in the order of their names.
+// sql/functions holds today's definition of each function, view and trigger. Each directory of sql/migrations is
+// one format: changes to tables, written by hand, and generated.sql. Files run in the order of their names.
 //
 //go:embed sql
 var sources embed.FS
 
-// Frozen reports whether a format is released, and so holds its own copy of the definitions that it was released with.
+// GeneratedFile is where a format keeps the Definitions that it was released with. Until then
+// there is no such file, and today's run in its place. "go run ./internal/postgres/freeze" writes it.
+func GeneratedFile(version int) string {
+	return fmt.Sprintf("sql/migrations/%04d/generated.sql", version)
+}
+
+// Frozen reports whether a format is released. Format 1 is older than generated files, and has its definitions in those written by hand.
 func Frozen(version int) bool {
-	_, err := fs.Stat(sources, fmt.Sprintf("sql/migrations/%04d/generated.sql", version))
+	_, err := fs.Stat(sources, GeneratedFile(version))
 	return err == nil || version < Format
 }
 
 // Definitions returns the SQL that brings every function, view and trigger up to date.
-func Definitions() string { return concat("sql/functions/*.sql") }
-
-func concat(pattern string) string {
+func Definitions() string {
 	var sql strings.Builder
-	names, _ := fs.Glob(sources, pattern) // the patterns are well formed
-	for _, name := range names {
-		text, _ := sources.ReadFile(name) // embedded, and just listed
-		fmt.Fprintf(&sql, "\n%s", text)
+	for _, name := range sqlFiles("sql/functions") {
+		sql.WriteString("\n" + source(name))
 	}
 	return sql.String()
+}
+
+// changes returns the files of a format, joined, for the default schema.
+func changes(version int) string {
+	generated := GeneratedFile(version)
+	names := sqlFiles(path.Dir(generated))
+	texts := Column(names, func(name *string) string { return source(*name) })
+	if !Frozen(version) {
+		at, _ := slices.BinarySearch(names, generated)
+		texts = slices.Insert(texts, at, Definitions())
+	}
+	return "\n" + strings.Join(texts, "\n")
+}
+
+func sqlFiles(dir string) []string {
+	names, _ := fs.Glob(sources, dir+"/*.sql") // the pattern is well formed
+	return names
+}
+
+func source(name string) string {
+	text, _ := sources.ReadFile(name) // embedded, and just listed
+	return string(text)
 }
 
 // Schema is the name of a Postgres schema.
@@ -83,10 +109,7 @@ func (s Schema) Migration(version int) string {
 	if version == 1 {
 		fmt.Fprintf(&sql, preamble, s)
 	}
-	sql.WriteString(concat(fmt.Sprintf("sql/migrations/%04d/*.sql", version)))
-	if !Frozen(version) {
-		sql.WriteString(Definitions())
-	}
+	sql.WriteString(changes(version))
 	fmt.Fprintf(&sql, "\ninsert into sexton.migration (version) values (%d);\n", version)
 	return s.Qualify(sql.String())
 }
@@ -107,13 +130,15 @@ func (s Schema) Migrate(ctx context.Context, pool *pgxpool.Pool) error {
 	}
 }
 
-// Migrations queue on the advisory lock, whose key is the same for all time. They give way
-// on any other lock, since waiting DDL blocks the enqueues and claims that come after it.
+// migrationLock makes migrations queue up. Its key is the same for all time.
+const migrationLock = `pg_advisory_xact_lock(hashtextextended('migrate sexton.', 0))`
+
+// A migration gives way on any other lock, since waiting DDL blocks the enqueues and claims that come after it.
 const beginMigration = `
 set local statement_timeout = 0;
 set local lock_timeout = 0;
 set local idle_in_transaction_session_timeout = '30s';
-select pg_advisory_xact_lock(hashtextextended('migrate sexton.', 0));
+select ` + migrationLock + `;
 set local lock_timeout = '200ms';`
 
 func (s Schema) migrate(ctx context.Context, tx pgx.Tx) error {

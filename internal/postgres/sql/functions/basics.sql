@@ -46,9 +46,6 @@ create or replace function sexton.micros(n bigint) returns interval language sql
 create or replace function sexton.unix_micros(t timestamptz) returns bigint language sql stable
     return (extract(epoch from t) * 1000000)::bigint;
 
-create or replace function sexton.fingerprint(payload bytea) returns bytea language sql immutable
-    return substr(sha256(payload), 1, 16);
-
 -- The key of an advisory lock. Only transaction-level locks are taken, which work through PgBouncer.
 --   exchange  shared by a worker's claims; taken alone to be sure that none is under way
 --   complete  shared by a worker's Complete transactions, so that they can be found and ended
