@@ -23,8 +23,8 @@ const (
 )
 
 // Operation is the record of something that an operator did. With FeatureOperations, one is stored in the commit of each
-// Change, ChangeIncident and ChangeSchedule that changes anything, each Pause other than a snooze, each Signal
-// that has an Actor, and the first call of each Erase. Prune removes it after 90 days.
+// Change, ClearIncidents, ChangeSchedule and OpenIncidents with Reopen that changes anything, each Pause other than a snooze,
+// each Signal that has an Actor and is no repeat, and the first call of each Erase. Prune removes it after 90 days.
 type Operation struct {
 	_      struct{}
 	Seq    int64 // grows with each operation

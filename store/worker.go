@@ -30,6 +30,8 @@ type Load struct {
 	Kind    string
 	Queue   string
 	Running int
+	// Batches counts the batches that those tasks are in, or is 0 if they are in none. It belongs to FeatureBatches.
+	Batches int
 }
 
 // The names by which a follow-up of a failed task is known. See Handler.OnFailed.

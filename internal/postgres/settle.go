@@ -48,18 +48,15 @@ func settleStatements(outcomes []store.Outcome, states []store.State) (statement
 	}
 
 	add(`select sexton.succeed($1, $2, $3)`, succeeded, []store.State{store.Done}, func() []any {
-		var results [][]byte
-		if slices.ContainsFunc(succeeded, func(i int) bool { return outcomes[i].Result != nil }) {
-			results = Column(succeeded, func(i *int) []byte { return outcomes[*i].Result })
-		}
-		return []any{results}
+		return []any{sparseBytes(succeeded, func(i *int) []byte { return outcomes[*i].Result })}
 	})
-	add(`select pending, failed from sexton.settle($1, $2, $3, $4, $5, $6, null, null)`, others, []store.State{store.Pending, store.Failed}, func() []any {
+	add(`select pending, failed from sexton.settle($1, $2, $3, $4, $5, $6, null, null, $7)`, others, []store.State{store.Pending, store.Failed}, func() []any {
 		return []any{
 			Column(others, func(i *int) string { return string(outcomes[*i].Reason) }),
 			Sparse(others, func(i *int) string { return outcomes[*i].Error }),
 			Sparse(others, func(i *int) string { return outcomes[*i].Stack }),
 			Sparse(others, func(i *int) int64 { return outcomes[*i].Delay.Microseconds() }),
+			Sparse(others, func(i *int) bool { return outcomes[*i].KeepPlace }),
 		}
 	})
 	return statements
@@ -69,15 +66,43 @@ func settleStatements(outcomes []store.Outcome, states []store.State) (statement
 func (s *Store) Complete(ctx context.Context, req store.CompleteRequest) error {
 	// The worker's ID stands in the text, which lets this share a round trip with BEGIN.
 	begin := fmt.Sprintf(`select sexton.begin_complete(%d, decode('%x', 'hex'))`, Format, req.Worker)
-	return s.schema.Transact(ctx, s.pool, req.DB, begin, func(tx any) error {
+	err := s.transact(ctx, req.DB, req.Isolation, begin, func(tx any) (Statement, error) {
 		result, err := req.Write(tx)
 		if err != nil {
-			return err
+			return Statement{}, err
 		}
-		var held bool
-		fence := SQL(`select sexton.complete($1::bigint, $2::bigint, $3::bytea)`, req.Hold.Seq, req.Hold.Token, result)
-		return lostUnless(s.schema.QueryIn(ctx, tx, fence, &held), &held)
+		return fence(req, result), nil
 	})
+	if code(err) == stepEnded {
+		return fmt.Errorf("%w: %w", store.ErrState, err)
+	}
+	return err
+}
+
+// fence is the last statement of a Complete. It raises an error if the transaction must not commit.
+func fence(req store.CompleteRequest, result []byte) Statement {
+	if step := req.Step; step != nil {
+		undo, payload := encodeUndo(step.Undo)
+		return SQL(`select sexton.complete_step($1::bigint, $2::bigint, $3::text, $4::bytea, $5::bigint, nullif($6::text, ''), $7::bytea)`,
+			req.Hold.Seq, req.Hold.Token, step.Name, result, step.Took.Microseconds(), undo, payload)
+	}
+	outcomes := []store.Outcome{{Hold: req.Hold, Result: result}}
+	if req.Batch != nil {
+		outcomes = slices.SortedFunc(slices.Values(req.Batch()), func(a, b store.Outcome) int { return cmp.Compare(a.Hold.Seq, b.Hold.Seq) })
+	}
+	seqs, tokens := holdColumns(Column(outcomes, func(o *store.Outcome) store.Hold { return o.Hold }))
+	return SQL(`select sexton.complete_attempts($1::bigint[], $2::bigint[], $3::bytea[])`,
+		seqs, tokens, sparseBytes(outcomes, func(o *store.Outcome) []byte { return o.Result }))
+}
+
+// sparseBytes is Sparse for an array of bytea.
+func sparseBytes[Item any](items []Item, field func(*Item) []byte) [][]byte {
+	for i := range items {
+		if field(&items[i]) != nil {
+			return Column(items, field)
+		}
+	}
+	return nil
 }
 
 // lostUnless returns the error of a call, or ErrLeaseLost if the call left held false.
@@ -86,26 +111,4 @@ func lostUnless(err error, held *bool) error {
 		return store.ErrLeaseLost
 	}
 	return err
-}
-
-// Report implements [store.Store].
-func (s *Store) Report(ctx context.Context, req store.ReportRequest) error {
-	const report = `
-		insert into sexton.progress as p (seq, done, total, note, checkpoint)
-		select seq, $4, $5, $6, $7 from sexton.running where seq = $1 and token = $2 for key share
-		on conflict (seq) do update set
-			done = case when $3 then $4 else p.done end,
-			total = case when $3 then $5 else p.total end,
-			note = case when $3 then $6 else p.note end,
-			checkpoint = coalesce($7, p.checkpoint)
-		returning true`
-	var (
-		progress store.Progress
-		held     bool
-	)
-	if req.Progress != nil {
-		progress = *req.Progress
-	}
-	return lostUnless(s.write(ctx, s.workPool(), SQL(report, req.Hold.Seq, req.Hold.Token,
-		req.Progress != nil, progress.Done, progress.Total, progress.Note, req.Checkpoint).Into(&held)), &held)
 }

@@ -48,7 +48,7 @@ func (s *Store) Heartbeat(ctx context.Context, req store.HeartbeatRequest) ([]st
 		return nil, err
 	}
 	if !alive {
-		s.polls.Delete(w.ID)
+		s.forgetWorker(w.ID)
 		return nil, store.ErrLeaseLost
 	}
 	return lost, nil
@@ -60,10 +60,10 @@ func holdColumns(holds []store.Hold) (seqs, tokens []int64) {
 
 // Leave implements [store.Store].
 func (s *Store) Leave(ctx context.Context, req store.LeaveRequest) error {
-	s.polls.Delete(req.Worker)
+	s.forgetWorker(req.Worker)
 	return s.schema.Run(ctx, s.leasePool(), Write,
 		SQL(`update sexton.worker set ended = true, seen_at = least(seen_at, clock_timestamp() - sexton.micros(lease)) where id = $1`, req.Worker),
-		SQL(`select sexton.bury($1)`, req.Worker))
+		SQL(`select sexton.remove_worker($1)`, req.Worker))
 }
 
 // Void implements [store.Store].

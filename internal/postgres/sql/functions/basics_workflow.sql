@@ -1,8 +1,8 @@
 -- What other functions and views may know of workflows.
 
--- The due time of a task that waits with no time limit. It is not infinity, which the code of format 1 cannot read.
+-- The due time of a task that waits with no time limit. It is the last that the code of format 1 can read and write.
 create or replace function sexton.never() returns timestamptz language sql immutable
-    return timestamptz '9000-01-01 00:00+00';
+    return timestamptz '9999-12-31 23:59:59.999999+00';
 
 -- Each spawn with its children counted by the state in which they last ended. The rest of its size are open.
 create or replace view sexton.spawn_state as

@@ -1,37 +1,71 @@
 -- Removing what has outlived its retention.
 
--- Removes those of the tasks that are in one of the final states given, and returns them.
--- The lock on the task's row keeps a retry from reviving it meanwhile.
-create or replace function sexton.erase(seqs bigint[], states sexton.state[], only_expired boolean) returns bigint[] language plpgsql as $$
+-- Removes tasks that have ended, with all that is theirs, and leaves the markers of those that keep their ID.
+-- The caller has locked their rows, which keeps a retry from reviving one meanwhile.
+create or replace function sexton.remove_tasks(seqs bigint[]) returns void language plpgsql as $$
 declare
     moment timestamptz := clock_timestamp();
-    doomed bigint[];
 begin
-    perform from sexton.task where seq = any (seqs) order by seq for update;
-    with closed as (
-        select t.seq, t.kind, t.queue, e.state, e.at + sexton.micros(t.retention) as expires_at
-        from sexton.task t, lateral (select state, at from sexton.event where seq = t.seq order by step desc limit 1) e
-        where t.seq = any (seqs) and e.state = any (states)
-    ), ended as (
-        select * from closed where not only_expired or expires_at <= moment
-    ), put_off as (
-        -- If the clock went back, a task's end is stamped later than its only expiry row allowed for.
-        insert into sexton.expiry (at, seqs)
-        select expires_at, array_agg(seq) from closed where only_expired and expires_at > moment group by expires_at
-    ), tallied as (
-        insert into sexton.tally (n, kind, queue, was, state, reason)
-        select count(*), kind, queue, state, '', '' from ended group by kind, queue, state
-    )
-    select array_agg(seq) into doomed from ended;
+    insert into sexton.tally (n, kind, queue, was, state, reason)
+    select count(*), t.kind, t.queue, e.state, '', ''
+    from sexton.task t, lateral (select state from sexton.event where seq = t.seq order by step desc limit 1) e
+    where t.seq = any (seqs) group by t.kind, t.queue, e.state;
 
-    delete from sexton.event where seq = any (doomed);
-    delete from sexton.progress where seq = any (doomed);
-    delete from sexton.task where seq = any (doomed) and keep_id = 0;
+    delete from sexton.event where seq = any (seqs);
+    delete from sexton.progress where seq = any (seqs);
+    delete from sexton.step where seq = any (seqs);
+    delete from sexton.task_signal where seq = any (seqs);
+    delete from sexton.spawn where parent = any (seqs);
+    delete from sexton.undoing where seq = any (seqs);
+    delete from sexton.task where seq = any (seqs) and keep_id = 0;
     update sexton.task set digest = sexton.fingerprint(payload), forget_at = moment + sexton.micros(keep_id),
         seq = null, created_at = null, run_at = null, retention = null, keep_id = null, max_attempts = null,
-        max_crashes = null, priority = null, debounce = null, queue = null, key = null, payload = null, meta = null
-    where seq = any (doomed);
-    return doomed;
+        max_crashes = null, priority = null, debounce = null, queue = null, key = null, payload = null, meta = null,
+        tenant = null, parent = null, spawn = null, lineage = null
+    where seq = any (seqs);
+end $$;
+
+-- Removes those of the tasks that have ended in one of the states given, and returns them.
+create or replace function sexton.delete_tasks(seqs bigint[], states sexton.state[]) returns bigint[] language plpgsql as $$
+begin
+    seqs := array(select seq from sexton.task where seq = any (seqs) order by seq for update);
+    seqs := array(
+        select s from unnest(seqs) s
+        where (select state from sexton.event where seq = s order by step desc limit 1) = any (array_remove(states, 'pending'))
+          and not sexton.has_undos_left(s));
+    perform sexton.remove_tasks(seqs);
+    return seqs;
+end $$;
+
+-- Removes those of the tasks whose retention has passed. It returns how many it put back to be tried by the very next pass.
+--
+-- A task that a workflow still needs is tried by each pass for a minute, and after that ever more rarely, down to once an hour.
+create or replace function sexton.expire_tasks(seqs bigint[]) returns integer language plpgsql as $$
+declare
+    moment   timestamptz := clock_timestamp();
+    locked   bigint[] := array(select seq from sexton.task where seq = any (seqs) for update skip locked);
+    expired  bigint[];
+    put_back integer;
+begin
+    with ended as materialized (
+        select t.seq, t.spawn, e.at + sexton.micros(t.retention) as expires_at
+        from sexton.task t, lateral (select state, at from sexton.event where seq = t.seq order by step desc limit 1) e
+        where t.seq = any (seqs) and e.state in ('done', 'canceled') and t.retention is not null
+    ), judged as materialized (
+        select seq, case
+            -- It was retried and has ended again, or the clock went back.
+            when expires_at > moment then expires_at
+            when seq not in (select unnest(locked)) then moment
+            when sexton.has_undos_left(seq) or spawn is not null and sexton.is_open((select parent from sexton.spawn where number = e.spawn))
+                then moment + least(date_trunc('minute', moment - expires_at), '1 hour')
+        end as again
+        from ended e
+    ), put_off as (
+        insert into sexton.expiry (at, seqs) select again, array_agg(seq) from judged where again is not null group by again
+    )
+    select array_agg(seq) filter (where again is null), count(*) filter (where again = moment) into expired, put_back from judged;
+    perform sexton.remove_tasks(expired);
+    return put_back;
 end $$;
 
 -- What the attempts in some tallies add to the series.
@@ -58,25 +92,28 @@ begin
     on conflict (at) do update set done = p.done + excluded.done, failed = p.failed + excluded.failed,
         retried = p.retried + excluded.retried, lag = greatest(p.lag, excluded.lag);
     with gone as (delete from sexton.tally where ctid = any (rows) returning *)
-    insert into sexton.total as t
-    select sum(n), kind, queue, was, state, reason from gone group by kind, queue, was, state, reason
-    on conflict (kind, queue, was, state, reason) do update set n = t.n + excluded.n;
+    insert into sexton.total as t (n, last_at, kind, queue, was, state, reason)
+    select sum(n), max(at), kind, queue, was, state, reason from gone group by kind, queue, was, state, reason
+    on conflict (kind, queue, was, state, reason) do update set n = t.n + excluded.n, last_at = greatest(t.last_at, excluded.last_at);
 
     delete from sexton.point where at < clock_timestamp() - interval '24 hours';
     return cardinality(rows) = most;
 end $$;
 
--- Locked rows are skipped, so that any number of processes can prune at once. Only erase and the delete of alerts may wait.
+-- Locked rows are skipped, so that any number of processes can prune at once. Only the deletes of alerts and operations may wait.
 create or replace function sexton.prune(most integer) returns boolean language plpgsql as $$
 declare
     moment  timestamptz := clock_timestamp();
     batch   record;
     batches tid[] := '{}';
     seqs    bigint[] := '{}';
+    tasks   integer := 0;
     markers integer;
     alerts  integer;
     cursors integer;
     leases  integer;
+    actions integer;
+    more    boolean;
 begin
     for batch in select ctid, e.at, e.seqs from sexton.expiry e where at <= moment order by at for update skip locked loop
         batches := batches || batch.ctid;
@@ -89,7 +126,7 @@ begin
             insert into sexton.expiry (at, seqs) values (batch.at, seqs[most + 1:]);
             seqs := seqs[:most];
         end if;
-        perform sexton.erase(seqs, '{done,canceled}', true);
+        tasks := cardinality(seqs) - sexton.expire_tasks(seqs);
     end if;
 
     delete from sexton.task where ctid = any (array(
@@ -104,8 +141,12 @@ begin
     delete from sexton.lease where ctid = any (array(
         select ctid from sexton.lease where expires_at <= moment - interval '24 hours' limit most for update skip locked));
     get diagnostics leases = row_count;
+    delete from sexton.operation where ctid = any (array(
+        select ctid from (select ctid, at from sexton.operation order by seq limit most) o where at < moment - interval '2160 hours'));
+    get diagnostics actions = row_count;
     delete from sexton.pause where ctid = any (array(
         select ctid from sexton.pause where until <= moment for update skip locked));
 
-    return sexton.fold_tallies() or greatest(cardinality(seqs), markers, alerts, cursors, leases) >= most;
+    more := sexton.prune_claim_state(most);
+    return sexton.fold_tallies() or more or greatest(tasks, markers, alerts, cursors, leases, actions) >= most;
 end $$;

@@ -1,11 +1,12 @@
 -- Taking tasks back from workers.
 
--- Recovery finds tasks through their worker, so the worker must outlast them.
+-- Recovery finds tasks through their worker, so the worker must outlast them. Its canceled attempts are over with it.
 create or replace function sexton.worker_removed() returns trigger language plpgsql as $$
 begin
     if exists (select from sexton.running where worker = old.id) then
         raise 'worker % still has running tasks', old.id using errcode = 'foreign_key_violation';
     end if;
+    perform sexton.attempts_abandoned(old.id, int8range(null, null), null, null);
     return old;
 end $$;
 create or replace trigger worker_removed before delete on sexton.worker
@@ -31,7 +32,7 @@ begin
     end if;
 end $$;
 
--- Reports whether no task is left under the claim.
+-- Returns the tasks of a claim whose reply was lost to pending, and reports whether that was all of them.
 create or replace function sexton.void_claim(the_worker text, the_token bigint) returns boolean language plpgsql as $$
 declare
     exchanges constant bigint := sexton.lock_key('exchange', the_worker);
@@ -44,7 +45,11 @@ begin
     end;
     update sexton.worker set voided = greatest(voided, the_token) where id = the_worker;
     perform sexton.take_back(the_worker, the_token, 'unseen', null, null);
-    return not exists (select from sexton.running where worker = the_worker and token = the_token);
+    if exists (select from sexton.running where worker = the_worker and token = the_token) then
+        return false;
+    end if;
+    perform sexton.attempts_abandoned(the_worker, int8range(the_token, the_token, '[]'), null, null);
+    return true;
 end $$;
 
 -- Interrupts the worker's tasks, up to a token, that it does not know to be running.
@@ -60,16 +65,18 @@ begin
     if seqs is not null then
         perform sexton.settle(seqs, tokens, array_fill('interrupted'::text, array[cardinality(seqs)]), null, null, null, null, null);
     end if;
+    perform sexton.attempts_abandoned(the_worker, int8range(null, the_token, '(]'), known_seqs, known_tokens);
 end $$;
 
 -- Removes an ended worker, unless it has tasks left or a claim under way that could add some.
-create or replace function sexton.bury(the_worker text) returns void language plpgsql as $$
+create or replace function sexton.remove_worker(the_worker text) returns void language plpgsql as $$
 begin
     if pg_try_advisory_xact_lock(sexton.lock_key('exchange', the_worker)) then
         delete from sexton.worker where id = the_worker and not exists (select from sexton.running where worker = the_worker);
     end if;
 end $$;
 
+-- See store.RecoverRequest. It also acts on any notes whose writer did not live to do so.
 create or replace function sexton.recover(message text, most integer)
 returns table (id text, kind text, attempt integer, worker text, state text) language plpgsql as $$
 #variable_conflict use_column
@@ -88,7 +95,7 @@ begin
             update sexton.worker set ended = true where id = lapsed.id and not ended;
             perform sexton.evict(sexton.lock_key('exchange', lapsed.id), least(sexton.micros(lapsed.lease / 4), '1 s')),
                 sexton.evict(sexton.lock_key('complete', lapsed.id), '0');
-            -- The gathering comes first, so that the lookups below see the new events.
+            -- Taking back has a statement of its own, so that the query below sees the new events.
             declare
                 seqs bigint[] := array(select b.seq from sexton.take_back(lapsed.id, null, 'worker_lost', message, most) b);
             begin
@@ -98,15 +105,10 @@ begin
                 where t.seq = any (seqs) order by t.seq;
                 most := most - cardinality(seqs);
             end;
-            perform sexton.bury(lapsed.id);
+            perform sexton.remove_worker(lapsed.id);
         end if;
     end loop;
 
-    perform sexton.unpark(array(
-        with recursive kinds(kind) as (
-            select min(kind) from sexton.freed
-            union all
-            select (select min(f.kind) from sexton.freed f where f.kind > k.kind) from kinds k where k.kind is not null
-        )
-        select kind from kinds where kind is not null));
+    perform sexton.read_notes();
+    perform sexton.unpark_all();
 end $$;

@@ -32,7 +32,7 @@ create table sexton.step (
     result       bytea,
     error        text,
     joined       integer[], -- the children that a join found done, failed and canceled
-    undo         jsonb,     -- a row of task, less its payload
+    undo         jsonb,     -- a new_task, less its payload
     undo_payload bytea,
     primary key (seq, name)
 );

@@ -1,0 +1,47 @@
+-- The first and last statements of a transaction in which a handler writes the host's own tables.
+-- They run under the host's settings and isolation level, so they pin their own plans.
+
+-- Marks the host's transaction as a worker's, so that recovery can end it if the worker freezes.
+create or replace function sexton.begin_complete(code integer, worker bytea) returns void language plpgsql as $$
+begin
+    perform sexton.require_format(code), pg_advisory_xact_lock_shared(sexton.lock_key('complete', convert_from(worker, 'UTF8')));
+end $$;
+
+-- Makes the commit durable. The idle timeout bounds the lock on the running row where recovery may not end the transaction.
+create or replace function sexton.before_commit() returns text language sql
+    return concat(set_config('idle_in_transaction_session_timeout', '30s', true),
+        case when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true) end);
+
+-- Settles attempts as succeeded, or raises an error if any hold is gone. It returns the transaction's hints.
+create or replace function sexton.complete_attempts(seqs bigint[], tokens bigint[], results bytea[]) returns text language plpgsql
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off set jit = off
+as $$
+declare
+    ignored text := sexton.before_commit();
+begin
+    if coalesce(cardinality(sexton.succeed(seqs, tokens, results)), 0) < cardinality(seqs) then
+        raise 'the attempt no longer holds its task' using errcode = 'SX002';
+    end if;
+    return sexton.announce('', '');
+end $$;
+
+-- Stores a work step as done, or raises an error if the hold is gone or the step has ended before.
+create or replace function sexton.complete_step(the_seq bigint, the_token bigint, the_name text, result bytea, took bigint, undo text, undo_payload bytea)
+returns text language plpgsql
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off set jit = off
+as $$
+declare
+    ignored     text := sexton.before_commit();
+    the_attempt integer;
+begin
+    select attempt into the_attempt from sexton.running where seq = the_seq and token = the_token for key share;
+    if not found then
+        raise 'the attempt no longer holds its task' using errcode = 'SX002';
+    end if;
+    if sexton.write_steps(array[the_seq], array[the_attempt], array[the_name], '{work}', '{done}', array[result], null,
+        array[took], null, array[undo], array[undo_payload]) = 0
+    then
+        raise 'step "%" has already ended', the_name using errcode = 'SX003';
+    end if;
+    return '';
+end $$;

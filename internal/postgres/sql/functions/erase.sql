@@ -1,0 +1,60 @@
+-- Erasing everything that holds the data of a key or a tenant. See store.EraseRequest.
+
+-- Returns the tasks that came from these, all the way down, and that lack the mark in their lineage.
+-- Only format 1 made such tasks: its follow-ups, which their IDs tie to the task that failed.
+create or replace function sexton.unmarked_descendants(seqs bigint[], mark text) returns bigint[] language plpgsql as $$
+declare
+    descendants bigint[];
+begin
+    while cardinality(seqs) > 0 loop
+        seqs := array(
+            select t.seq from unnest(seqs) origin, lateral (
+                select seq, lineage from sexton.task where id > format('sexton:failed:%s:', origin) and id < format('sexton:failed:%s;', origin)
+                union all
+                select c.seq, c.lineage from sexton.spawn s, lateral (
+                    select seq, lineage from sexton.task where seq between s.first_seq and s.last_seq and spawn = s.number offset 0) c
+                where s.parent = origin) t
+            where t.seq is not null and (mark = any (t.lineage)) is not true);
+        descendants := descendants || seqs;
+    end loop;
+    return descendants;
+end $$;
+
+-- Erases what it finds in one stretch of the table task, which has no index for this, from a seq on.
+-- Exactly one of the_key and the_tenant is null. next_seq is 0 once the end of the table is reached.
+create or replace function sexton.erase_data(the_key text, the_tenant text, from_seq bigint, who text, why text, out erased integer, out next_seq bigint)
+language plpgsql as $$
+declare
+    stretch constant integer := 50000;
+    most    constant integer := 2000;
+    mark    constant text := (sexton.lineage_from(null, the_key, the_tenant))[1];
+    scope   constant text := case when the_key is null then 'tenant' else 'key' end;
+    seqs    bigint[];
+    ids     text[];
+begin
+    if from_seq = 0 then
+        perform sexton.record_operation('erase', scope, '{}', null, who, why);
+    end if;
+    next_seq := (select seq from sexton.task where seq >= from_seq order by seq offset stretch limit 1);
+    seqs := array(
+        select seq from sexton.task
+        where seq >= from_seq and seq < coalesce(next_seq, 9223372036854775807) and (key = the_key or tenant = the_tenant or mark = any (lineage))
+        order by seq limit most);
+    -- After a find the next call starts at the same place, to catch the children and follow-ups that were being added meanwhile.
+    next_seq := coalesce(seqs[1], next_seq, 0);
+
+    seqs := seqs || sexton.unmarked_descendants(seqs, mark);
+    ids := array(select id from sexton.task where seq = any (seqs));
+    -- Without their steps and spawns, the tasks undo nothing and cancel no others as they end.
+    delete from sexton.step where seq = any (seqs);
+    delete from sexton.spawn where parent = any (seqs);
+    perform sexton.cancel(seqs, '{pending,running}', 'canceled', null, null);
+    erased := coalesce(cardinality(sexton.delete_tasks(seqs, '{done,failed,canceled}')), 0);
+
+    if erased > 0 or next_seq = 0 then
+        delete from sexton.alert where key = the_key or mark = any (lineage) or task_id in (select unnest(ids));
+    end if;
+    if next_seq = 0 then
+        perform sexton.erase_claim_state(the_key, the_tenant);
+    end if;
+end $$;

@@ -1,0 +1,49 @@
+-- Signals to workflows. See store.SignalRequest.
+
+-- Stores a signal, and returns 'stored' or why not: 'repeat', 'conflict', 'unknown', 'pruned', 'ended' or 'full'.
+-- It may run in the host's transaction, so it raises no error for any of these, and pins its own plans.
+--
+-- at_once wakes a waiting task in this transaction. That locks its ready row, and so is not for the host's.
+create or replace function sexton.store_signal(
+    task_id text, signal_id text, the_name text, the_value bytea, who text, why text, at_once boolean default false
+) returns text language plpgsql
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off set jit = off
+as $$
+declare
+    most      constant integer := 10000; -- store.MaxSignals
+    the_seq   bigint;
+    the_place integer;
+    verdict   text;
+begin
+    -- The lock keeps the task from being removed, which would leave the signal behind.
+    select seq into the_seq from sexton.task where id = task_id for key share;
+    if the_seq is null then
+        return case when found then 'pruned' else 'unknown' end;
+    end if;
+    -- Under SERIALIZABLE this read would conflict with signals to other tasks, so such a signal is not counted.
+    if current_setting('transaction_isolation') <> 'serializable' then
+        the_place := 1 + coalesce((select place from sexton.task_signal where seq = the_seq and place is not null order by number desc limit 1), 0);
+    end if;
+
+    verdict := case when not sexton.is_open(the_seq) then 'ended' when the_place > most then 'full' end;
+    if verdict is null then
+        insert into sexton.task_signal (seq, at, place, id, name, value, actor)
+        values (the_seq, clock_timestamp(), the_place, signal_id, the_name, the_value, nullif(who, ''))
+        on conflict (seq, id) where id is not null do nothing;
+        if found then
+            if who <> '' then
+                perform sexton.record_operation('signal', 'task', array[task_id], the_name, who, why);
+            end if;
+            if at_once then
+                if sexton.wake(array[the_seq]) is not null then
+                    return 'stored';
+                end if;
+            end if;
+            perform sexton.note_tasks(array[the_seq]);
+            return 'stored';
+        end if;
+    end if;
+    return coalesce((
+        select case when name = the_name and value = the_value then 'repeat' else 'conflict' end
+        from sexton.task_signal where seq = the_seq and id = signal_id), verdict);
+end $$;
