@@ -91,7 +91,8 @@ type PauseRequest struct {
 // EraseRequest removes everything that holds the data of one Key, in any kind or watch, or of one Tenant: its tasks in any
 // state, their follow-ups, children and undos all the way down, their history, steps, signals, progress and checkpoints,
 // and their incidents and alerts. It finds a follow-up, a child, an undo or an alert also if the task that it came from
-// was pruned or deleted before. A running attempt loses its hold. Nothing is undone, and no follow-up or alert is added.
+// was pruned or deleted before. An undo that has the key or tenant and is not yet enqueued is dropped.
+// A running attempt loses its hold. Nothing is undone, and no follow-up or alert is added.
 //
 // Each ID stays taken as after Delete. A parent that stays sees an erased child that had not ended as canceled.
 // It belongs to FeatureOperations.

@@ -20,6 +20,17 @@ begin
     return descendants;
 end $$;
 
+-- Drops the undos of a key or a tenant from the steps of tasks that stay. One that was enqueued keeps its kind and ID.
+create or replace function sexton.erase_undos(the_key text, the_tenant text) returns void language plpgsql as $$
+begin
+    update sexton.step s set undo_payload = null,
+        undo = (select jsonb_build_object('kind', s.undo -> 'kind', 'id', s.undo -> 'id') from sexton.spawn where number = s.number)
+    where ctid = any (array(
+        select ctid from sexton.step where undo ->> 'key' = the_key
+        union all
+        select ctid from sexton.step where undo ->> 'tenant' = the_tenant));
+end $$;
+
 -- Erases what it finds in one stretch of the table task, which has no index for this, from a seq on.
 -- Exactly one of the_key and the_tenant is null. next_seq is 0 once the end of the table is reached.
 create or replace function sexton.erase_data(the_key text, the_tenant text, from_seq bigint, who text, why text, out erased integer, out next_seq bigint)
@@ -55,6 +66,7 @@ begin
         delete from sexton.alert where key = the_key or mark = any (lineage) or task_id in (select unnest(ids));
     end if;
     if next_seq = 0 then
+        perform sexton.erase_undos(the_key, the_tenant);
         perform sexton.erase_claim_state(the_key, the_tenant);
     end if;
 end $$;

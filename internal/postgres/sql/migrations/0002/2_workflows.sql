@@ -36,6 +36,9 @@ create table sexton.step (
     undo_payload bytea,
     primary key (seq, name)
 );
+-- For erasing an undo that has a key or a tenant which its task has not.
+create index undo_by_key on sexton.step ((undo ->> 'key')) where undo ->> 'key' is not null;
+create index undo_by_tenant on sexton.step ((undo ->> 'tenant')) where undo ->> 'tenant' is not null;
 
 -- The tasks that one step added: the children of a spawn step, or the undo of a work step. They have the
 -- step's number in task.spawn, and lie in a range of seqs, so that task needs no index for finding them.
