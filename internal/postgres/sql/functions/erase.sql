@@ -45,6 +45,7 @@ declare
 begin
     if from_seq = 0 then
         perform sexton.record_operation('erase', scope, '{}', null, who, why);
+        perform sexton.erase_incidents_and_schedules(the_key, the_tenant); -- so that they add no more tasks
     end if;
     next_seq := (select seq from sexton.task where seq >= from_seq order by seq offset stretch limit 1);
     seqs := array(
@@ -66,6 +67,7 @@ begin
         delete from sexton.alert where key = the_key or mark = any (lineage) or task_id in (select unnest(ids));
     end if;
     if next_seq = 0 then
+        perform sexton.erase_incidents_and_schedules(the_key, the_tenant);
         perform sexton.erase_undos(the_key, the_tenant);
         perform sexton.erase_claim_state(the_key, the_tenant);
     end if;

@@ -81,6 +81,9 @@ begin
     end if;
     if keys is not null then
         insert into sexton.freed (key_limit, kind, keys) values (key_limit, kind, keys);
+        if state <> 'pending' and starts_with(kind, 'sexton:watch:') then
+            ignored := sexton.note_incident_ends(kind, keys);
+        end if;
     end if;
     if spawns is not null and (state <> 'pending' or reason = 'retried') then
         insert into sexton.child_note (spawn, n, state)

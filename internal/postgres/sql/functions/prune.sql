@@ -113,7 +113,6 @@ declare
     cursors integer;
     leases  integer;
     actions integer;
-    more    boolean;
 begin
     for batch in select ctid, e.at, e.seqs from sexton.expiry e where at <= moment order by at for update skip locked loop
         batches := batches || batch.ctid;
@@ -147,6 +146,7 @@ begin
     delete from sexton.pause where ctid = any (array(
         select ctid from sexton.pause where until <= moment for update skip locked));
 
-    more := sexton.prune_claim_state(most);
-    return sexton.fold_tallies() or more or greatest(tasks, markers, alerts, cursors, leases, actions) >= most;
+    -- An array, because OR would skip the later calls.
+    return true = any (array[sexton.prune_claim_state(most), sexton.prune_incidents(most), sexton.fold_tallies(),
+        greatest(tasks, markers, alerts, cursors, leases, actions) >= most]);
 end $$;

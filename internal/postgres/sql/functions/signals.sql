@@ -44,6 +44,6 @@ begin
         end if;
     end if;
     return coalesce((
-        select case when name = the_name and value = the_value then 'repeat' else 'conflict' end
+        select case when name = the_name and sexton.same_json(value, the_value) then 'repeat' else 'conflict' end
         from sexton.task_signal where seq = the_seq and id = signal_id), verdict);
 end $$;
