@@ -114,7 +114,7 @@ func (s *Scheduler) plan() (worker.Config, []loop, error) {
 	maps.Copy(cfg.Queues, s.queues)
 	maps.DeleteFunc(cfg.Queues, func(_ string, capacity int) bool { return capacity == 0 })
 
-	var loops []loop
+	loops := []loop{s.fireStoredSchedules}
 	if len(s.schedules) > 0 {
 		clock := &ticker{service: &s.service, schedules: slices.Clone(s.schedules)}
 		cfg.Schedules, loops = clock.definitions(), append(loops, clock.run)
