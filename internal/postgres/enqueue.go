@@ -110,6 +110,9 @@ func (s *Store) Enqueue(ctx context.Context, req store.EnqueueRequest) ([]store.
 		taken, hints string
 		err          error
 	)
+	if req.Independent && len(req.Tasks) > 1 && s.perCaller {
+		return nil, fmt.Errorf("%w: the pool has a hook that must see each caller's context", store.ErrBusy)
+	}
 	expectNew := req.Tx == nil && len(req.Tasks) >= 16 && s.expectDuplicates.Add(-1) < 0
 	switch {
 	case req.Tx != nil:

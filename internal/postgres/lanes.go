@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"strconv"
 	"strings"
@@ -10,72 +9,88 @@ import (
 	"time"
 )
 
-// Lane is the pending tasks of one kind, queue, priority and tier, which lie side by side in the index.
-type Lane struct {
-	Kind, Queue string
-	Rank        int16
+// lane is the pending tasks of one kind, queue, priority and tier, which lie side by side in the index.
+type lane struct {
+	kind, queue string
+	rank        int16 // 4 * priority + tier
 }
 
-// Priority is that of the lane's tasks.
-func (l Lane) Priority() int { return int(l.Rank >> 2) }
+func (l lane) priority() int { return int(l.rank >> 2) }
 
-// Suspect reports whether the lane's tasks are suspected of crashing their workers.
-func (l Lane) Suspect() bool { return l.Rank&3 == 2 }
+// holdsSuspects reports whether the lane is in the tier of [store.Task.Suspect].
+func (l lane) holdsSuspects() bool { return l.rank&3 == 2 }
 
-// Never is the Wake of a lane that only news can bring to life.
-const Never = math.MaxInt64
+// never is the wake of a lane that only a hint or a poll can make due.
+const never = math.MaxInt64
 
-// Front is where a claim should enter a lane, and when. Times are Unix microseconds on the database's clock.
-type Front struct {
-	Due, Seq int64
-	Wake     int64
-	// Limits are those of the claim that set Wake.
-	Limits Limits
+// front is where a claim should enter a lane, and when. Times are Unix microseconds on the database's clock.
+type front struct {
+	due, seq int64
+	wake     int64
+	// limits are those of the claim that set wake.
+	limits laneLimits
+	// atLimit says that the last claim used up the kind's GlobalLimit.
+	atLimit bool
 }
 
-// Limits are the terms of a claim that can put off a lane's Wake.
-type Limits struct {
-	Global, Burst int
-	Interval      time.Duration
+// laneLimits are the terms of a claim that can put off a lane's wake.
+type laneLimits struct {
+	global, burst int
+	interval      time.Duration
 }
 
-// WakeUnder returns the lane's Wake for a claim with these limits, which another's do not bind.
-func (f Front) WakeUnder(limits Limits) int64 {
-	if f.Limits != (Limits{}) && f.Limits != limits {
-		return min(f.Wake, f.Due)
+// wakeUnder returns the lane's wake for a claim with these limits. Another worker's limits do not bind it.
+func (f front) wakeUnder(limits laneLimits) int64 {
+	if f.limits != (laneLimits{}) && f.limits != limits {
+		return min(f.wake, f.due)
 	}
-	return f.Wake
+	return f.wake
 }
 
-// Before reports whether f lies nearer to the head of the index than g.
-func (f Front) Before(g Front) bool { return f.Due < g.Due || f.Due == g.Due && f.Seq < g.Seq }
+// compare orders fronts by their place in the index.
+func (f front) compare(g front) int {
+	return cmp.Or(cmp.Compare(f.due, g.due), cmp.Compare(f.seq, g.seq))
+}
 
-func (f Front) merge(g Front) Front {
-	if g.Before(f) {
+// merge returns the earlier place and the earlier wake.
+func (f front) merge(g front) front {
+	if g.compare(f) < 0 {
 		f, g = g, f
 	}
-	f.Wake, f.Limits = min(f.Wake, g.Wake), cmp.Or(f.Limits, g.Limits)
+	f.wake, f.limits, f.atLimit = min(f.wake, g.wake), cmp.Or(f.limits, g.limits), f.atLimit || g.atLimit
 	return f
 }
 
-// Lanes remembers each lane's front, so that claims skip both the index entries of rows that are
-// gone and the lanes that have nothing due. It is only a cache: hints move a front back when rows
-// appear behind it, and each poll reads the true fronts. The zero value is ready for use.
-type Lanes struct {
-	mu     sync.Mutex
-	fronts map[Lane]Front
-	trips  map[*Trip]struct{}
+// fronts holds the lanes that may have tasks.
+type fronts map[lane]front
+
+func (fs fronts) merge(l lane, f front) {
+	if known, ok := fs[l]; ok {
+		f = f.merge(known)
+	}
+	fs[l] = f
+}
+
+// laneCache remembers each lane's front, so that claims skip both the index entries of rows that are gone and the lanes
+// that have nothing due. Hints move a front back when rows appear behind it, and polls read the true fronts.
+// The zero value is ready for use.
+type laneCache struct {
+	mu      sync.Mutex
+	fronts  fronts
+	queries map[*laneQuery]struct{}
 	// The database's clock showed clock at clockAt.
 	clock   int64
 	clockAt time.Time
 }
 
-// Trip is a statement that is on its way, and whose reply will move fronts forward.
-// It gathers what hints and polls tell meanwhile, which that reply may not know of.
-type Trip struct{ heard map[Lane]Front }
+// laneQuery is a claim or a poll that is under way, and whose reply will move fronts forward.
+type laneQuery struct {
+	// missed is what was learned meanwhile, which that reply may not know of.
+	missed fronts
+}
 
-// Hear takes in one line of hints from the announce function. It passes over one that it cannot read.
-func (ls *Lanes) Hear(line string) {
+// hear takes in one line of hints from the announce function. It passes over one that it cannot read.
+func (c *laneCache) hear(line string) {
 	fields := strings.Split(line, "\t")
 	if len(fields) != 5 {
 		return
@@ -85,89 +100,110 @@ func (ls *Lanes) Hear(line string) {
 	if rankErr != nil || dueErr != nil {
 		return
 	}
-	lane, front := Lane{fields[0], fields[1], int16(rank)}, Front{Due: due, Wake: due}
-	if fields[4] == "t" {
-		front.Wake = 0
+	f := front{due: due, wake: due}
+	if isDue := fields[4] == "t"; isDue {
+		f.wake = 0
 	}
-	ls.Learn(lane, front)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.moveBack(lane{fields[0], fields[1], int16(rank)}, f)
 }
 
-// Learn moves a lane's front back to this one at the latest, whatever the trips now on their way will find.
-func (ls *Lanes) Learn(lane Lane, front Front) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	ls.learn(lane, front)
-}
-
-func (ls *Lanes) learn(lane Lane, front Front) {
-	mergeInto(&ls.fronts, lane, front)
-	for trip := range ls.trips {
-		mergeInto(&trip.heard, lane, front)
+// moveBack puts a lane's front at this one at the latest, whatever the queries now under way will find.
+func (c *laneCache) moveBack(l lane, f front) {
+	c.init()
+	c.fronts.merge(l, f)
+	for query := range c.queries {
+		if query.missed == nil {
+			query.missed = fronts{}
+		}
+		query.missed.merge(l, f)
 	}
 }
 
-func mergeInto(fronts *map[Lane]Front, lane Lane, front Front) {
-	if *fronts == nil {
-		*fronts = map[Lane]Front{}
+func (c *laneCache) init() {
+	if c.fronts == nil {
+		c.fronts, c.queries = fronts{}, map[*laneQuery]struct{}{}
 	}
-	if known, ok := (*fronts)[lane]; ok {
-		front = front.merge(known)
-	}
-	(*fronts)[lane] = front
 }
 
-// Look returns the fronts, and a time that is no later than the database's.
-func (ls *Lanes) Look() (fronts map[Lane]Front, now int64) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if !ls.clockAt.IsZero() {
-		now = ls.clock + time.Since(ls.clockAt).Microseconds()
-	}
-	return maps.Clone(ls.fronts), now
+// view calls fn with the fronts, which it must not keep or change, and a time that is no later than the database's.
+func (c *laneCache) view(fn func(known fronts, now int64)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	fn(c.fronts, c.now())
 }
 
-// Depart starts a trip. Call it before Look, and end it with Return.
-func (ls *Lanes) Depart() *Trip {
-	trip := new(Trip)
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if ls.trips == nil {
-		ls.trips = map[*Trip]struct{}{}
+func (c *laneCache) now() int64 {
+	if c.clockAt.IsZero() {
+		return 0
 	}
-	ls.trips[trip] = struct{}{}
-	return trip
+	return c.clock + time.Since(c.clockAt).Microseconds()
 }
 
-// Return ends a trip that found these fronts, found the lanes in empty to hold nothing,
-// and read the clock unless that is zero.
-func (ls *Lanes) Return(trip *Trip, found map[Lane]Front, empty []Lane, clock time.Time) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	delete(ls.trips, trip)
+// begin starts a query. Call it before view, and end it with endClaim or endPoll.
+func (c *laneCache) begin() *laneQuery {
+	query := new(laneQuery)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.init()
+	c.queries[query] = struct{}{}
+	return query
+}
+
+// endClaim ends a query that left lanes at these fronts, and read the clock unless that is zero.
+func (c *laneCache) endClaim(query *laneQuery, found fronts, clock time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.end(query, clock)
+	for l, f := range found {
+		if missed, ok := query.missed[l]; ok {
+			f = f.merge(missed)
+		}
+		c.fronts[l] = f
+	}
+}
+
+// endPoll ends a query that searched some lanes, and found tasks in those of heads. The others
+// are forgotten, unless keepAt is set: they then stay for rewind, with their fronts at that time.
+func (c *laneCache) endPoll(query *laneQuery, searched func(lane) bool, heads fronts, keepAt int64, clock time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.end(query, clock)
+	for l := range c.fronts {
+		switch {
+		case !searched(l):
+		case keepAt != 0:
+			c.fronts[l] = front{due: keepAt, wake: never}
+		default:
+			delete(c.fronts, l)
+		}
+	}
+	// A claim that began before this poll must not move a front past these rows again.
+	for l, f := range heads {
+		delete(c.fronts, l)
+		c.moveBack(l, f)
+	}
+	for l, f := range query.missed {
+		c.fronts.merge(l, f)
+	}
+}
+
+func (c *laneCache) end(query *laneQuery, clock time.Time) {
+	delete(c.queries, query)
 	if !clock.IsZero() {
-		ls.clock, ls.clockAt = clock.UnixMicro(), time.Now()
-	}
-	for _, lane := range empty {
-		delete(ls.fronts, lane)
-	}
-	for lane, front := range found {
-		delete(ls.fronts, lane)
-		mergeInto(&ls.fronts, lane, front)
-	}
-	for lane, front := range trip.heard {
-		if _, moved := found[lane]; moved || len(empty) > 0 {
-			mergeInto(&ls.fronts, lane, front)
-		}
+		c.clock, c.clockAt = clock.UnixMicro(), time.Now()
 	}
 }
 
-// Rewind wakes the lanes that keep accepts, and moves their fronts back to a time at the latest.
-func (ls *Lanes) Rewind(to int64, keep func(Lane) bool) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	for lane := range ls.fronts {
-		if keep(lane) {
-			ls.learn(lane, Front{Due: to})
+// rewind makes some lanes due, and moves their fronts back to a time at the latest. It returns the database's time, as view does.
+func (c *laneCache) rewind(selected func(lane) bool, to int64) (now int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for l := range c.fronts {
+		if selected(l) {
+			c.moveBack(l, front{due: to})
 		}
 	}
+	return c.now()
 }

@@ -4,116 +4,73 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 )
 
-// workerPoll is what the store remembers of one worker's polls.
-type workerPoll struct {
-	mu        sync.Mutex
-	news      int64     // the store's count of news at the last poll
-	at        int64     // the database's time at the last poll
-	restUntil time.Time // before which polls do not search from the head of the index
-
-	kinds, queues []string // that the last poll looked at, sorted
-}
-
-// covers reports whether the last poll looked at every lane that the claim serves.
-func (p *workerPoll) covers(claim *claimPlan) bool {
-	return allIn(p.kinds, claim.handlers) && allIn(p.queues, claim.req.Queues)
-}
-
-func allIn[V any](sorted []string, named map[string]V) bool {
-	for name := range named {
-		if _, ok := slices.BinarySearch(sorted, name); !ok {
-			return false
-		}
+// poll brings the fronts of the worker's lanes up to date, as far as its planner thinks that worth the cost.
+func (s *Store) poll(ctx context.Context, w *claimer, o *offer, asked bool) error {
+	if len(o.handlers) == 0 || len(o.queues) == 0 {
+		return nil
 	}
-	return true
+	if asked {
+		w.polling.Lock()
+	} else if !w.polling.TryLock() {
+		return nil
+	}
+	defer w.polling.Unlock()
+
+	generation := s.cacheGeneration.Load()
+	switch w.pollAction(o, asked, generation, time.Now()) {
+	case rewindLanes:
+		w.rewound(generation, s.lanes.rewind(o.serves, w.rewindTo()))
+	case searchLanes:
+		return s.searchLanes(ctx, w, o, generation)
+	case trustCache:
+	}
+	return nil
 }
 
-// poll reads the true front of each lane that the worker serves, if the request or the news call for that.
-//
-// While a long transaction is open, that search walks past every row claimed since. Once it is
-// costly it gets a twentieth of the time, and the polls between look only at recent arrivals.
-func (s *Store) poll(ctx context.Context, claim *claimPlan) error {
+// searchLanes reads the true front of each lane that the worker serves.
+func (s *Store) searchLanes(ctx context.Context, w *claimer, o *offer, generation int64) error {
 	const (
-		heads   = `select * from sexton.heads($1, $2)`
-		entries = `select pg_stat_get_xact_tuples_returned('sexton.ready_by_lane'::regclass), clock_timestamp()`
-		costly  = 20_000
+		entries = `select pg_stat_get_xact_tuples_returned('sexton.ready_by_lane'::regclass)
+			+ pg_stat_get_xact_tuples_returned('sexton.turn_by_lane'::regclass), clock_timestamp()`
+		held = `select kind, key_limit, tenant_limit, tenant_pace, tenant_burst, batch_size, batch_wait from sexton.held_under where kind = any ($1)`
 	)
-	if len(claim.handlers) == 0 || len(claim.req.Queues) == 0 {
-		return nil
-	}
-	known, ok := s.polls.Load(claim.req.Worker)
-	if !ok {
-		known, _ = s.polls.LoadOrStore(claim.req.Worker, &workerPoll{news: -1})
-	}
-	p := known.(*workerPoll)
-	if claim.req.Poll {
-		p.mu.Lock()
-	} else if !p.mu.TryLock() {
-		return nil
-	}
-	defer p.mu.Unlock()
-	news, covered := s.news.Load(), p.covers(claim)
-	if !claim.req.Poll && news == p.news && covered {
-		return nil
-	}
-	began := time.Now()
-	if began.Before(p.restUntil) && covered {
-		s.lanes.Rewind(p.at-time.Second.Microseconds(), claim.serves)
-		_, p.at = s.lanes.Look()
-		p.news = news
-		return nil
-	}
-
 	type head struct {
-		Lane
+		lane
 		due time.Time
 		seq int64
 	}
 	var (
-		found         []head
+		heads         []head
 		before, after int64
-		from, clock   time.Time
 	)
-	trip := s.lanes.Depart()
-	old, _ := s.lanes.Look()
-	kinds, queues := slices.Sorted(maps.Keys(claim.handlers)), slices.Sorted(maps.Keys(claim.req.Queues))
+	found := search{generation: generation, began: time.Now()}
+	kinds := slices.Collect(maps.Keys(o.handlers))
+	query := s.lanes.begin()
 	err := s.schema.Run(ctx, s.workPool(), Lookup,
-		SQL(entries).Into(&before, &from),
-		Collect(SQL(heads, kinds, queues),
-			&found, func(h *head) []any { return []any{&h.Kind, &h.Queue, &h.Rank, &h.due, &h.seq} }),
-		SQL(entries).Into(&after, &clock))
+		SQL(entries).Into(&before, &found.from),
+		Collect(SQL(`select * from sexton.heads($1, $2)`, kinds, slices.Collect(maps.Keys(o.queues))),
+			&heads, func(h *head) []any { return []any{&h.kind, &h.queue, &h.rank, &h.due, &h.seq} }),
+		SQL(entries).Into(&after, &found.to),
+		Collect(SQL(held, kinds), &found.held, func(h *heldUnder) []any {
+			return []any{&h.Kind, &h.KeyLimit, &h.TenantLimit, &h.TenantPace, &h.TenantBurst, &h.BatchSize, &h.BatchWait}
+		}))
 	if err != nil {
-		s.lanes.Return(trip, nil, nil, time.Time{})
+		s.lanes.endClaim(query, nil, time.Time{})
 		return err
 	}
 
-	p.news, p.at, p.kinds, p.queues = news, from.UnixMicro(), kinds, queues
-	resting := after-before > costly
-	if resting {
-		p.restUntil = began.Add(20 * clock.Sub(from))
+	found.entries = after - before
+	var keepAt int64
+	if costly := w.searched(o, found); costly {
+		keepAt = found.from.UnixMicro()
 	}
-	fronts := map[Lane]Front{}
-	var empty []Lane
-	for lane := range old {
-		switch {
-		case !claim.serves(lane):
-		case resting: // kept for the polls between
-			fronts[lane] = Front{Due: p.at, Wake: Never}
-		default:
-			empty = append(empty, lane)
-		}
+	first := make(fronts, len(heads))
+	for _, h := range heads {
+		first[h.lane] = front{due: h.due.UnixMicro(), seq: h.seq, wake: h.due.UnixMicro()}
 	}
-	for _, h := range found {
-		fronts[h.Lane] = Front{Due: h.due.UnixMicro(), Seq: h.seq, Wake: h.due.UnixMicro()}
-	}
-	s.lanes.Return(trip, fronts, empty, clock)
-	// A claim that left before this poll would otherwise move the front past these rows again.
-	for _, h := range found {
-		s.lanes.Learn(h.Lane, fronts[h.Lane])
-	}
+	s.lanes.endPoll(query, o.serves, first, keepAt, found.to)
 	return nil
 }

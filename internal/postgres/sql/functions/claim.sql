@@ -1,4 +1,5 @@
--- Finding and claiming pending tasks.
+-- Claiming. claim_tasks goes through the lanes. For each, claim_in_order or claim_in_turns picks and
+-- locks rows, and start_tasks moves those that may run from ready to running.
 
 -- Reports whether seqs count up by one, and are enough for one walk along an index to beat a search for each.
 create or replace function sexton.consecutive(seqs bigint[]) returns boolean language plpgsql immutable as $$
@@ -9,8 +10,9 @@ begin
     return seqs = array(select generate_series(seqs[1], seqs[cardinality(seqs)]));
 end $$;
 
--- The other transactions that may be open. A snapshot lists only those older than the latest to end.
-create or replace function sexton.rivals() returns xid[] language plpgsql stable as $$
+-- The other transactions that may be open. A snapshot lists only those older than the latest to end. Testing
+-- a row's xmax against these passes over the rows of other claims at a fraction of the cost of trying their locks.
+create or replace function sexton.open_transactions() returns xid[] language plpgsql stable as $$
 declare
     snapshot pg_snapshot := pg_current_snapshot();
     unlisted bigint := pg_snapshot_xmax(snapshot)::text;
@@ -20,211 +22,193 @@ begin
     ), pg_current_xact_id_if_assigned()::xid);
 end $$;
 
--- Returns the first row of each lane of these kinds and queues, with one probe for each
--- lane and one more for each pair. This is the only search from the head of the index,
--- where the entries of claimed rows pile up while any long transaction is open.
-create or replace function sexton.heads(kinds text[], queues text[])
-returns table (kind text, queue text, rank smallint, due timestamptz, seq bigint) language plpgsql as $$
+-- How many rows to pick at once. Each may bring a whole batch with it.
+create or replace function sexton.round_size(w sexton.want, room integer) returns integer language sql immutable
+    return least(room, 1 + 10000 / w.batch_size);
+
+-- About how many bytes a claim's reply holds for a task. octet_length does not read a large value.
+create or replace function sexton.task_bytes(r sexton.ready) returns bigint language plpgsql stable as $$
 begin
-    return query
-    with recursive head(kind, queue, rank, due, seq) as (
-        select k collate "C", q collate "C", (-32768)::smallint, null::timestamptz, null::bigint from unnest(kinds) k, unnest(queues) q
-        union all
-        select h.kind, h.queue, n.rank, n.due, n.seq
-        from head h, lateral (
-            select r.rank, r.due, r.seq from sexton.ready r
-            where r.kind = h.kind and r.queue = h.queue and r.rank > h.rank and r.due is not null
-            order by r.rank, r.due, r.seq limit 1) n
-    )
-    select h.kind::text, h.queue::text, h.rank, h.due, h.seq from head h where h.seq is not null;
+    if r.bytes is not null then
+        return r.bytes;
+    end if;
+    return coalesce((select octet_length(payload) + coalesce(pg_column_size(meta), 0) from sexton.task where seq = r.seq), 0)
+        + coalesce((select octet_length(checkpoint) from sexton.progress where seq = r.seq), 0);
 end $$;
 
--- Returns parked tasks to their lanes, as many as their freed keys have room for. Too many
--- does no harm, as a claim parks them again. It reports whether it got every gate that it needed.
---
--- Under a limit of 1 only a key's first task can run. Under any other, each lane gets to offer
--- its own, because any lane may be paused or have no worker.
---
--- No task stays parked for ever: a claim parks it, under the gate, behind a task whose freed
--- row has yet to commit, and that row is read here, under the gate, after the claim has committed.
-create or replace function sexton.unpark(kinds text[]) returns boolean language plpgsql as $$
-declare
-    the_kind text;
-    all_open boolean := true;
+-- Keeps picked rows, in order, while any of the budget is left. It also returns their tenants.
+create or replace function sexton.fit_bytes(picked tid[], budget bigint, out kept tid[], out bytes bigint, out tenants text[]) language plpgsql as $$
 begin
-    foreach the_kind in array kinds loop
-        continue when not exists (select from sexton.freed where kind = the_kind);
-        if not pg_try_advisory_xact_lock(sexton.lock_key('gate', the_kind)) then
-            all_open := false;
-            continue;
-        end if;
-        declare
-            moment timestamptz := clock_timestamp();
-            lane   record;
-        begin
-            for lane in
-                with recursive freed as (
-                    delete from sexton.freed where kind = the_kind returning keys, coalesce(key_limit, 1000) as key_limit
-                ), keys as (
-                    select key, count(*) as n, max(key_limit) as key_limit, bool_and(key_limit = 1) as in_turn
-                    from freed, unnest(keys) key group by key
-                ), lanes(key, room, queue, rank) as (
-                    select key, greatest(n, key_limit - (select count(*) from sexton.running where kind = the_kind and key = k.key)),
-                        '' collate "C", (-32768)::smallint
-                    from keys k where not in_turn
-                    union all
-                    select l.key, l.room, p.queue, p.rank from lanes l, lateral (
-                        select queue, rank from sexton.ready
-                        where kind = the_kind and key = l.key and due is null and (queue, rank) > (l.queue, l.rank)
-                        order by queue, rank limit 1) p
-                ), unparked as (
-                    update sexton.ready set parked = false, due = moment
-                    where ctid = any (array(
-                        select p.ctid from keys k, lateral (
-                            select ctid from sexton.ready where kind = the_kind and key = k.key and parked
-                            order by seq limit k.n for update) p
-                        where k.in_turn
-                        union all
-                        select p.ctid from lanes l, lateral (
-                            select ctid from sexton.ready
-                            where kind = the_kind and key = l.key and queue = l.queue and rank = l.rank and due is null
-                            order by seq limit l.room for update) p
-                        where l.queue <> ''))
-                    returning queue, rank
-                )
-                select distinct queue, rank from unparked
-            loop
-                perform sexton.hint(the_kind, lane.queue, lane.rank, moment);
-            end loop;
-        end;
-    end loop;
-    return all_open;
+    select array_agg(row_id), sum(size), array_agg(distinct tenant) into kept, bytes, tenants from (
+        select row_id, size, tenant, sum(size) over (order by n) - size as before
+        from unnest(picked) with ordinality p(row_id, n), lateral (
+            select sexton.task_bytes(r) as size, sexton.tenant_of(queue) as tenant from sexton.ready r where ctid = row_id offset 0) r) p
+    where before < budget;
 end $$;
 
--- Of the pending debounced tasks that share a key with a picked one, cancels all but the latest.
-create or replace function sexton.supersede(the_kind text, picked tid[]) returns void language plpgsql as $$
-begin
-    perform sexton.withdraw(array(
-        select old.seq
-        from (select distinct key from sexton.ready where ctid = any (picked) and debounce) k,
-            lateral (select seq from sexton.ready where kind = the_kind and key = k.key and debounce order by seq desc offset 1) old
-    ), 'superseded', null, null);
-end $$;
-
--- Sorts picked rows into those that their keys have room for, and the first blocked task of each other key.
-create or replace function sexton.admit(the_kind text, the_limit integer, picked tid[],
-    out admitted tid[], out blocked_keys text[], out blocked_from bigint[]
-) language plpgsql as $$
-begin
-    with judged as materialized (
-        select p.ctid as row_id, p.key, p.seq, p.key is null or case
-            when the_limit = 1 then
-                (select true from sexton.running where kind = the_kind and key = p.key limit 1) is null
-                and (select true from sexton.ready where kind = the_kind and key = p.key
-                     and parked = any ('{f,t}') and seq < p.seq limit 1) is null
-            else
-                row_number() over (partition by p.key order by p.due, p.seq)
-                + (select count(*) from sexton.running where kind = the_kind and key = p.key) <= the_limit
-            end as has_room
-        from sexton.ready p where p.ctid = any (picked)
-    )
-    select array(select row_id from judged where has_room), array_agg(key), array_agg(seq)
-    into admitted, blocked_keys, blocked_from
-    from (select key, min(seq) as seq from judged where not has_room group by key) b;
-end $$;
-
--- Parks the due tasks of blocked keys, up to a bound, and reports whether that was all of them.
-create or replace function sexton.park(the_kind text, keys text[], seqs bigint[], moment timestamptz) returns boolean language plpgsql as $$
-declare
-    most  constant integer := 4000;
-    moved integer;
-begin
-    update sexton.ready set parked = true, due = null
-    where ctid = any (array(
-        select r.ctid from unnest(keys, seqs) b(key, seq), lateral (
-            select ctid from sexton.ready
-            where kind = the_kind and key = b.key and not parked and seq >= b.seq
-              and coalesce(due, moment) <= moment -- written so that it cannot pick the lane index
-            order by seq for update skip locked) r
-        limit most));
-    get diagnostics moved = row_count;
-    return moved < most;
-end $$;
-
--- Returns how many of the wanted tasks the pauses and the kind's limits allow, and when to ask
--- again once those are taken. It never waits for the gate, which a frozen worker could be holding.
-create or replace function sexton.allowance(w sexton.want, wanted integer, moment timestamptz, out allowed integer, out again timestamptz)
+-- Starts those of the picked rows that debouncing, batching and their keys allow, and sets the others aside.
+-- debounced says that any of them is, and bytes is their size.
+create or replace function sexton.start_tasks(w sexton.want, inout c sexton.lane_claim, picked tid[], debounced boolean, bytes bigint)
 language plpgsql as $$
 declare
-    free    integer;
-    is_full timestamptz;
+    members      sexton.batch_member[];
+    starting     tid[];
+    blocked_keys text[];
+    blocked_from bigint[];
+    member_seqs  bigint[];
+    numbers      bigint[]; -- beside member_seqs
+    seqs         bigint[];
+    batches      bigint[];
+    earlier      bigint[];
 begin
-    allowed := 0;
-    select max(coalesce(until, 'infinity')) into again from sexton.pause
-    where (scope = 'queue' and name = w.queue or scope <> 'queue' and name = w.kind) and coalesce(until > moment, true);
-    if again is not null then
-        return;
+    if debounced then
+        perform sexton.supersede(w.kind, picked);
     end if;
-    if coalesce(w.global_limit, w.key_limit, w.pace) is not null
-        and not pg_try_advisory_xact_lock(sexton.lock_key('gate', w.kind))
-    then
-        again := moment + interval '5 ms';
-        return;
+    if w.batch_size is not null then
+        members := sexton.gather_batches(w, picked, c.moment);
+        picked := array(select row_id from unnest(members) where seq = leader);
+    end if;
+    if w.key_limit is not null then
+        select * into picked, blocked_keys, blocked_from from sexton.check_keys(w, picked);
+    end if;
+    starting := picked;
+    if w.batch_size is not null then
+        select * into picked, starting, member_seqs, numbers, bytes from sexton.fit_batches(members, picked, c.bytes);
     end if;
 
-    allowed := wanted;
-    again := moment;
-    if w.pace is not null then
-        is_full := greatest(moment, (select full_at from sexton.bucket where kind = w.kind));
-        free := greatest(0, w.burst - ceil(extract(epoch from is_full - moment) * 1000000 / w.pace));
-        if free <= allowed then
-            allowed := free;
-            again := is_full + sexton.micros((free + 1 - w.burst) * w.pace);
+    if cardinality(starting) > 0 then
+        if debounced then
+            perform sexton.record_debounced(starting, c.moment);
         end if;
+        if w.tenant_pace is not null then
+            perform sexton.take_tenant_tokens(w, picked, c.moment);
+        end if;
+        with gone as (
+            delete from sexton.ready where ctid = any (starting)
+            returning seq, least(due, c.moment) as due, retention, step, attempt, failures, crashes, unknown, key, spawn, waiting,
+                case when numbers is not null then numbers[width_bucket(seq, member_seqs)] end as batch,
+                case when w.tenant_limit is not null then nullif(sexton.tenant_of(queue), '') end as counted_tenant
+        ), started as (
+            insert into sexton.running (seq, token, number, due, started_at, retention, step, attempt, failures, crashes,
+                unknown, counted, on_failed, key_limit, worker, kind, queue, key, spawn, waiting, batch, counted_tenant)
+            select seq, c.token, c.number, due, c.moment, retention, step, coalesce(attempt, 0) + 1, coalesce(failures, 0), coalesce(crashes, 0),
+                coalesce(unknown, false), w.global_limit is not null, w.on_failed, w.key_limit, c.worker, w.kind, w.queue, key,
+                spawn, waiting, batch, counted_tenant
+            from gone
+        )
+        select array_agg(seq), array_agg(batch) filter (where batch is not null), array_agg(seq) filter (where step > 1)
+        into seqs, batches, earlier
+        from (select seq, batch, step from gone order by batch, case when batch is null then due end, seq) g;
     end if;
-    if w.global_limit is not null then
-        free := greatest(0, w.global_limit - (select count(*) from sexton.running where kind = w.kind and counted));
-        if free <= allowed then
-            allowed := free;
-            again := 'infinity';
+    if seqs is not null then
+        c.seqs := c.seqs || seqs;
+        c.batches := c.batches || batches;
+        c.earlier := c.earlier || earlier;
+        c.room := c.room - least(cardinality(seqs), cardinality(picked));
+        c.bytes := c.bytes - bytes;
+    end if;
+
+    -- After one park that reached its bound, this claim passes over blocked keys, and leaves them to the next.
+    if blocked_keys is not null and (cardinality(c.crowded) > 0 or not sexton.park(w.kind, blocked_keys, blocked_from, c.moment)) then
+        c.crowded := c.crowded || blocked_keys;
+    end if;
+end $$;
+
+-- Claims the tasks of a lane in which no tenant's turn is due. next_turn is when one will be, or null.
+create or replace function sexton.claim_in_order(w sexton.want, inout c sexton.lane_claim, next_turn timestamptz) language plpgsql as $$
+declare
+    wanted    integer;
+    picked    tid[];
+    seqs      bigint[];
+    first_due timestamptz;
+    last_due  timestamptz;
+    debounced boolean;
+    bytes     bigint;
+    drained   boolean := false;
+    whole     boolean; -- no picked row is left in the lane
+begin
+    -- A second round is needed only if picked rows were set aside, or joined one batch.
+    for round in 1..32 loop
+        wanted := sexton.round_size(w, c.room);
+        -- The limit stands inside the subquery, so that no plan can lock more rows than it says.
+        select array_agg(p.ctid), array_agg(p.seq), min(p.due), max(p.due), bool_or(p.debounce), case when count(p.bytes) = count(*) then sum(p.bytes) end
+        into picked, seqs, first_due, last_due, debounced, bytes
+        from (
+            select r.ctid, r.debounce, r.due, r.seq, r.bytes from sexton.ready r
+            where kind = w.kind and queue = w.queue and rank = w.rank and (due, seq) >= (w.due, w.seq) and due <= c.moment
+              and (key is null or key <> all (c.crowded))
+              and (xmax = 0 or xmax <> all ((select sexton.open_transactions())::xid[]))
+            order by due, seq limit wanted for update skip locked) p;
+        drained := picked is null;
+        exit when drained;
+
+        if bytes is null or bytes > c.bytes then
+            select f.kept, f.bytes into picked, bytes from sexton.fit_bytes(picked, c.bytes) f;
+            if cardinality(picked) < cardinality(seqs) then -- other claims pass over the rest while it is locked
+                perform sexton.hint(w.kind, w.queue, w.rank, first_due);
+            end if;
         end if;
+        whole := w.batch_size is null and cardinality(picked) = cardinality(seqs);
+        c := sexton.start_tasks(w, c, picked, debounced, bytes);
+
+        w.due := case when whole then last_due else first_due end;
+        w.seq := seqs[case when whole then cardinality(seqs) else 1 end];
+        if cardinality(c.crowded) = 0 then -- the next claim must not start beyond a row that was passed over
+            c.due := w.due;
+            c.seq := w.seq;
+        end if;
+        drained := whole and cardinality(seqs) < wanted;
+        exit when drained or c.room = 0 or c.bytes <= 0;
+    end loop;
+
+    if cardinality(c.crowded) > 0 or (c.room > 0 and not drained) then
+        c.wake := c.moment;
+    elsif drained then
+        c.due := c.moment;
+        c.seq := 0;
+        c.wake := least(next_turn, (
+            select due from sexton.ready where kind = w.kind and queue = w.queue and rank = w.rank and due > c.moment
+            order by due limit 1), 'infinity');
     end if;
 end $$;
 
 -- What a task's earlier attempts left behind, in the form of store.Task.
-create or replace function sexton.past(the_seq bigint) returns jsonb language plpgsql as $$
+create or replace function sexton.earlier_attempts(the_seq bigint) returns jsonb language plpgsql as $$
 begin
     return (
         select jsonb_build_object(
-            'Attempt', attempt, 'Failures', failures, 'Crashes', crashes, 'OutcomeUnknown', unknown, 'Again', sexton.unix_micros(run_at),
+            'Attempt', attempt, 'Failures', failures, 'Crashes', crashes, 'OutcomeUnknown', unknown,
+            'Again', case when isfinite(run_at) then sexton.unix_micros(run_at) end,
             'LastError', (select error from sexton.event where seq = the_seq and error is not null order by step desc limit 1))
             || coalesce((select jsonb_build_object('Saved', encode(checkpoint, 'base64'), 'Progress', jsonb_build_object('Done', done, 'Total', total, 'Note', note))
                 from sexton.progress where seq = the_seq), '{}')
         from sexton.event where seq = the_seq order by step desc limit 1);
 end $$;
 
--- Claims from the wanted lanes in turn. It returns a row for each task, and then for the lane a row
--- without an id: its seq and run_at are where to look from next, and its wake is when.
+-- Claims from the wanted lanes, in their order. Those that are marked as tied go by their first tasks. It returns a row for each
+-- task, with earlier_attempts in extra. A row without an id follows for the lane: its run_at and seq are where the next claim
+-- enters, its wake is when, and its extra is what allowance found.
+--
+-- It stops taking from a queue once it has 4 MiB of it, so that the reply crosses a slow link in seconds.
 create or replace function sexton.claim_tasks(the_worker text, the_token bigint, wants jsonb, room integer[])
 returns table (
     lane integer, seq bigint, run_at timestamptz, wake timestamptz, id text, key text, payload bytea, meta jsonb,
-    created_at timestamptz, max_attempts integer, max_crashes smallint, past jsonb, tenant text, parent text
+    created_at timestamptz, max_attempts integer, max_crashes smallint, extra jsonb, tenant text, parent text, batch bigint
 ) language plpgsql as $$
 #variable_conflict use_column
 declare
     moment    timestamptz := clock_timestamp();
+    bytes     bigint[] := array_fill(4 << 20, array[cardinality(room)]); -- beside room
     w         sexton.want;
+    c         sexton.lane_claim;
+    limits    record;
     allowed   integer;
-    taken     integer;
-    moved     integer;
-    picked    tid[];
-    seqs      bigint[];
-    seasoned  bigint[]; -- those of seqs that have a past
-    debounced boolean;
-    drained   boolean;
     pauses    boolean;
-    verdict   record;
-    crowded   text[]; -- keys with more blocked tasks than one call parks
+    next_turn timestamptz;
+    seqs      bigint[];
+    batches   bigint[];
+    earlier   bigint[];
+    returned  integer;
     r         integer;
 begin
     select exists (select from sexton.pause) into pauses from sexton.worker
@@ -238,116 +222,77 @@ begin
         from jsonb_array_elements(wants) want
         cross join jsonb_populate_record(null::sexton.want, want) x
         left join lateral (
-            select r.due, r.seq from sexton.ready r
-            where r.kind = x.kind and r.queue = x.queue and r.rank = x.rank and r.due is not null and (r.due, r.seq) >= (x.due, x.seq)
-            order by r.due, r.seq limit x.tied::integer) head on true;
+            (select r.due, r.seq from sexton.ready r
+             where r.kind = x.kind and r.queue = x.queue and r.rank = x.rank and r.due is not null and (r.due, r.seq) >= (x.due, x.seq)
+             order by r.due, r.seq limit x.tied::integer)
+            union all
+            (select t.from_due, t.from_seq from sexton.turn t
+             where t.kind = x.kind and t.queue = x.queue and t.rank = x.rank and t.due between x.due and moment
+             order by t.due limit x.tied::integer)
+            order by due, seq limit 1) head on true;
     end if;
 
     for i in 0..jsonb_array_length(wants) - 1 loop
         w := jsonb_populate_record(null::sexton.want, wants -> i);
+        allowed := least(room[w.rooms[1]], room[w.rooms[2]], room[w.rooms[3]]);
+        continue when allowed <= 0 or bytes[w.rooms[1]] <= 0;
         lane := w.lane;
-        allowed := least(room[w.rooms[1]], room[w.rooms[2]], room[w.rooms[3]], room[w.rooms[4]]);
-        continue when allowed <= 0;
-        wake := moment;
-        if pauses or coalesce(w.global_limit, w.key_limit, w.pace) is not null then
-            select a.allowed, a.again into allowed, wake from sexton.allowance(w, allowed, moment) a;
+        extra := null;
+        c := row(the_worker, the_token, moment, 9223372036854775807, allowed, bytes[w.rooms[1]], null, null, null, '{}', w.due, w.seq, moment);
+        if pauses or coalesce(w.global_limit, w.key_limit, w.pace, w.tenant_limit, w.tenant_pace, w.batch_size) is not null then
+            limits := sexton.allowance(w, allowed, moment);
+            allowed := limits.allowed;
+            c.room := allowed;
+            c.wake := limits.again;
+            c.number := coalesce(limits.number, c.number);
+            w.counted_from := limits.counted_from;
+            extra := jsonb_build_object('AtLimit', limits.at_limit, 'CountedFrom', limits.counted_from);
         end if;
-        run_at := w.due;
-        seq := w.seq;
-        taken := 0;
-        drained := false;
-        crowded := '{}';
 
-        -- A second round is needed only if picked rows were superseded or parked.
-        for round in 1..32 loop
-            exit when taken = allowed or drained;
-            -- The limit stands inside the subquery, so that no plan can lock more rows than it says. The test
-            -- of xmax passes over the rows of other open claims at a fraction of the cost of trying their locks.
-            select array_agg(p.ctid), array_agg(p.seq), array_agg(p.seq) filter (where p.step > 1), bool_or(p.debounce), max(p.due)
-            into picked, seqs, seasoned, debounced, w.due
-            from (
-                select ctid, debounce, due, seq, step from sexton.ready
-                where kind = w.kind and queue = w.queue and rank = w.rank and (due, seq) >= (w.due, w.seq) and due <= moment
-                  and (key is null or key <> all (crowded))
-                  and (xmax = 0 or xmax <> all ((select sexton.rivals())::xid[]))
-                order by due, seq limit allowed - taken for update skip locked) p;
-            drained := coalesce(cardinality(picked), 0) < allowed - taken;
-            exit when picked is null;
-            w.seq := seqs[cardinality(seqs)];
-            if debounced then
-                perform sexton.supersede(w.kind, picked);
+        if allowed > 0 then
+            next_turn := sexton.first_turn(w);
+            if next_turn <= moment then
+                c := sexton.claim_in_turns(w, c);
+            else
+                c := sexton.claim_in_order(w, c, next_turn);
             end if;
-            if w.key_limit is not null then
-                verdict := sexton.admit(w.kind, w.key_limit, picked);
-                picked := verdict.admitted;
-            end if;
-            if debounced or w.key_limit is not null then
-                seqs := array(select seq from sexton.ready where ctid = any (picked) order by due, seq);
-            end if;
+        end if;
 
-            with gone as (
-                delete from sexton.ready where ctid = any (picked) returning seq, due, retention, step, attempt, failures, crashes, unknown, key, spawn, waiting
-            )
-            insert into sexton.running (seq, token, due, started_at, retention, step, attempt, failures, crashes,
-                unknown, counted, on_failed, key_limit, worker, kind, queue, key, spawn, waiting)
-            select seq, the_token, due, moment, retention, step, coalesce(attempt, 0) + 1, coalesce(failures, 0), coalesce(crashes, 0),
-                coalesce(unknown, false), w.global_limit is not null, w.on_failed, w.key_limit, the_worker, w.kind, w.queue, key, spawn, waiting
-            from gone;
-
+        if c.seqs is not null then
+            seqs := c.seqs;
+            batches := c.batches;
+            earlier := c.earlier;
             -- The two differ only in how they reach the tasks.
             if sexton.consecutive(seqs) then
                 return query
                 select lane, seq, run_at, moment, id::text, key::text, payload, meta, created_at, max_attempts, max_crashes,
-                    case when seq = any (seasoned) then sexton.past(seq) end, tenant::text, parent::text
+                    case when seq = any (earlier) then sexton.earlier_attempts(seq) end, tenant::text, parent::text, batches[seq - seqs[1] + 1]
                 from sexton.task where seq between seqs[1] and seqs[cardinality(seqs)] order by seq;
             else
                 return query
                 select lane, seq, run_at, moment, id::text, key::text, payload, meta, created_at, max_attempts, max_crashes,
-                    case when seq = any (seasoned) then sexton.past(seq) end, tenant::text, parent::text
-                from (select unnest(seqs) as wanted) s, lateral (
+                    case when seq = any (earlier) then sexton.earlier_attempts(seq) end, tenant::text, parent::text, its_batch
+                from (select unnest(seqs) as wanted, unnest(batches) as its_batch) s, lateral (
                     select seq, run_at, id, key, payload, meta, created_at, max_attempts, max_crashes, tenant, parent
                     from sexton.task where seq = wanted offset 0) t;
             end if;
-            get diagnostics moved = row_count;
-            taken := taken + moved;
-            if moved < cardinality(seqs) then -- someone has deleted task rows by hand
+            get diagnostics returned = row_count;
+            if returned < cardinality(seqs) then -- someone has deleted task rows by hand
                 delete from sexton.running r where seq = any (seqs) and (select true from sexton.task where seq = r.seq) is null;
+                c.wake := moment;
             end if;
 
-            if w.key_limit is not null then
-                if verdict.blocked_keys is not null and cardinality(crowded) = 0 then
-                    if not sexton.park(w.kind, verdict.blocked_keys, verdict.blocked_from, moment) then
-                        crowded := verdict.blocked_keys;
-                    end if;
-                elsif verdict.blocked_keys is not null then
-                    crowded := crowded || verdict.blocked_keys;
-                end if;
-            end if;
-            -- The position stays behind any row that was passed over.
-            if cardinality(crowded) = 0 then
-                run_at := w.due;
-                seq := w.seq;
-            end if;
-        end loop;
-
-        if cardinality(crowded) > 0 or (taken < allowed and not drained) then
-            wake := moment;
-        elsif drained then
-            run_at := moment;
-            seq := 0;
-            wake := coalesce((
-                select due from sexton.ready where kind = w.kind and queue = w.queue and rank = w.rank and due > moment
-                order by due limit 1), 'infinity');
-        end if;
-        if taken > 0 then
             foreach r in array w.rooms loop
-                room[r] := room[r] - taken;
+                room[r] := room[r] - (allowed - c.room);
             end loop;
+            bytes[w.rooms[1]] := c.bytes;
             if w.pace is not null then
-                insert into sexton.bucket as b values (w.kind, moment + sexton.micros(taken * w.pace))
-                on conflict (kind) do update set full_at = greatest(b.full_at, moment) + sexton.micros(taken * w.pace);
+                perform sexton.take_tokens(w, allowed - c.room, moment);
             end if;
         end if;
+        run_at := c.due;
+        seq := c.seq;
+        wake := c.wake;
         return next;
     end loop;
 end $$;

@@ -136,7 +136,8 @@ begin
     end if;
     insert into sexton.ready (seq, due, retention, step, rank, debounce, kind, queue, key, spawn, bytes)
     select seqs[i], greatest(moment, coalesce(run_ats[i], moment + sexton.micros(delays[i]))), retentions[s], 1, 4 * priorities[s],
-        debounces[s], kinds[s], sexton.line(queues[s], tenants[i]), keys[i], the_spawn, octet_length(payloads[i])
+        debounces[s], kinds[s], sexton.line(queues[s], tenants[i]), keys[i], the_spawn,
+        octet_length(payloads[i]) + coalesce(octet_length(metas[i]), 0)
     from (select i, shapes[i] as s from (select unnest(picks) i order by 1) i offset 0) p;
     return taken;
 end $$;

@@ -7,6 +7,11 @@ returns table (
 ) language plpgsql as $$
 begin
     return query
-    select c.lane, c.seq, c.run_at, c.wake, c.id, c.key, c.payload, c.meta, c.created_at, c.max_attempts, c.max_crashes, c.past
+    select c.lane, c.seq, c.run_at, c.wake, c.id, c.key, c.payload, c.meta, c.created_at, c.max_attempts, c.max_crashes, c.extra
     from sexton.claim_tasks(the_worker, the_token, wants, room) c;
+end $$;
+
+create or replace function sexton.unpark(kinds text[]) returns boolean language plpgsql as $$
+begin
+    return sexton.unpark_freed(kinds, '-infinity');
 end $$;

@@ -1,14 +1,18 @@
 -- Hints tell workers where to look, so that they need not wait for a poll.
 
--- Notes that a lane has gained rows from a position on, for announce to pass on. Rows that are
--- already due are placed at the transaction's start, so that Postgres folds equal notifications.
+-- Notes that a lane has gained rows from a position on, for announce to pass on. Rows that are already due are placed
+-- at the transaction's start, so that Postgres folds equal notifications. Past some hundreds of lanes, one poll is cheaper.
 create or replace function sexton.hint(kind text, queue text, rank smallint, due timestamptz) returns void language plpgsql as $$
 declare
     is_due boolean := due <= clock_timestamp();
-    hints  text;
+    hints  text := coalesce(current_setting('sexton_tx.hints', true), '');
 begin
-    hints := set_config('sexton_tx.hints', concat(current_setting('sexton_tx.hints', true), format(e'%s\t%s\t%s\t%s\t%s\n',
-        kind, queue, rank, sexton.unix_micros(case when is_due then least(due, now()) else due end), is_due)), true);
+    if octet_length(hints) > 16000 then
+        hints := set_config('sexton_tx.hints', e'poll\n' || regexp_replace(hints, e'[^\n]*\t[^\n]*\n', '', 'g'), true);
+    elsif not starts_with(hints, e'poll\n') then
+        hints := set_config('sexton_tx.hints', hints || format(e'%s\t%s\t%s\t%s\t%s\n',
+            kind, queue, rank, sexton.unix_micros(case when is_due then least(due, now()) else due end), is_due), true);
+    end if;
 end $$;
 
 -- Returns the transaction's hints, one to a line, and sends them on the channel if there is one.

@@ -1,33 +1,48 @@
--- The triggers that keep a task from being pending and running at once.
+-- What follows when a task becomes pending or running. It can never be both at once.
 
--- Checks new ready rows, counts those of new tasks, and hints at their lanes. New tasks lie beyond
--- every row of running and event, so two probes of their range clear a whole batch.
+-- Counts the rows of new tasks, hints at the lanes, gives tenants a turn, and checks that no task is running or has ended.
 create or replace function sexton.ready_added() returns trigger language plpgsql as $$
 declare
     lane    record;
+    low     bigint;
+    high    bigint;
+    tenants boolean := false;
     ignored text;
 begin
     for lane in
-        select g.*, exists (select from sexton.running where seq between low and high)
-                 or exists (select from sexton.event where seq between low and high) as overlaps
-        from (select kind, queue, rank, min(due) as due, min(seq) as low, max(seq) as high, count(*) filter (where step = 1) as fresh
-              from added group by 1, 2, 3) g
+        select kind, sexton.queue_of(queue) as queue, rank, min(due) as due, min(seq) as low, max(seq) as high,
+            count(*) filter (where step = 1) as fresh, max(octet_length(queue)) as line_length
+        from added group by 1, 2, 3
     loop
         if lane.fresh > 0 then
             insert into sexton.tally (n, kind, queue, was, state, reason) values (lane.fresh, lane.kind, lane.queue, '', 'pending', 'enqueued');
         end if;
-        if lane.overlaps then
-            perform from added a
-            left join lateral (select step, state from sexton.event where seq = a.seq order by step desc limit 1) e on true
-            where (a.kind, a.queue, a.rank) = (lane.kind, lane.queue, lane.rank)
-              and (a.step <> coalesce(e.step, 0) + 1 or e.state <> 'pending'
-                   or (select true from sexton.running where seq = a.seq));
-            if found then
-                raise 'a task that is running or has ended cannot be pending too' using errcode = 'check_violation';
-            end if;
-        end if;
         ignored := sexton.hint(lane.kind, lane.queue, lane.rank, lane.due);
+        low := least(low, lane.low);
+        high := greatest(high, lane.high);
+        tenants := tenants or lane.line_length > octet_length(lane.queue);
     end loop;
+
+    if tenants then
+        insert into sexton.turn (due, from_due, from_seq, rank, kind, queue, tenant)
+        select min(due), min(due), min(seq), rank, kind, sexton.queue_of(queue), sexton.tenant_of(queue)
+        from added where sexton.tenant_of(queue) <> '' and due is not null group by kind, added.queue, rank;
+    end if;
+
+    -- In a SERIALIZABLE transaction these probes would conflict with every other that ends or adds a task. Only
+    -- a host's can be one, and there the library adds rows only for tasks that it has just made or has locked.
+    if low is null or current_setting('transaction_isolation') = 'serializable' then
+        return null;
+    end if;
+    -- New tasks lie beyond every row of running and event, so two probes of their range clear them all.
+    if exists (select from sexton.running where seq between low and high) or exists (select from sexton.event where seq between low and high) then
+        perform from added a
+        left join lateral (select step, state from sexton.event where seq = a.seq order by step desc limit 1) e on true
+        where a.step <> coalesce(e.step, 0) + 1 or e.state <> 'pending' or (select true from sexton.running where seq = a.seq);
+        if found then
+            raise 'a task that is running or has ended cannot be pending too' using errcode = 'check_violation';
+        end if;
+    end if;
     return null;
 end $$;
 create or replace trigger ready_added after insert on sexton.ready referencing new table as added

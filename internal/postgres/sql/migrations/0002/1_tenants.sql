@@ -16,12 +16,36 @@ create index turn_by_lane on sexton.turn (kind, queue, rank, due, from_due, from
 create index turn_by_tenant on sexton.turn (kind, tenant, queue, rank, due);
 
 -- A row with a tenant, and no keys, says that a task has let go of a slot under that tenant's limit.
-alter table sexton.freed add column tenant text collate "C";
-create index running_by_tenant on sexton.running (kind, counted_tenant) where counted_tenant is not null;
+alter table sexton.freed add column tenant text collate "C", add column at timestamptz not null default 'infinity';
+alter table sexton.freed alter at set default clock_timestamp();
+drop index sexton.freed_by_kind;
+create index freed_by_kind on sexton.freed (kind, at);
+
+-- Limits under which tasks of a kind may have been set aside, with 0 for none. A worker with looser ones releases those tasks.
+create table sexton.held_under (
+    kind         text collate "C",
+    key_limit    integer default 0,
+    tenant_limit integer default 0,
+    tenant_pace  bigint default 0,
+    tenant_burst integer default 0,
+    batch_size   integer default 0,
+    batch_wait   bigint default 0,
+    primary key (kind, key_limit, tenant_limit, tenant_pace, tenant_burst, batch_size, batch_wait)
+);
+-- Format 1 did not record the limit under which it parked a task, so this assumes the strictest.
+insert into sexton.held_under (kind, key_limit)
+with recursive parked(kind) as (
+    select min(kind) from sexton.ready where due is null
+    union all
+    select (select min(r.kind) from sexton.ready r where r.due is null and r.kind > p.kind) from parked p where p.kind is not null
+)
+select kind, 1 from parked where kind is not null;
 
 -- pace is the microseconds for each token under which full_at was worked out, at taken_at. With
 -- both, a claim under another rate can tell how many tokens were missing. Format 1 stored neither.
 alter table sexton.bucket add column taken_at timestamptz not null default now(), add column pace bigint;
+-- A kind still has one row. This key leads straight to it, past the old versions that a long transaction keeps.
+alter table sexton.bucket drop constraint bucket_pkey, add primary key (kind, taken_at);
 
 -- The like for one tenant. A bucket that is full needs no row.
 create table sexton.tenant_bucket (
@@ -30,7 +54,7 @@ create table sexton.tenant_bucket (
     pace     bigint not null,
     kind     text collate "C",
     tenant   text collate "C",
-    primary key (kind, tenant)
+    primary key (tenant, kind)
 ) with (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 5000);
 create index tenant_bucket_by_full_at on sexton.tenant_bucket (full_at);
 

@@ -1,0 +1,48 @@
+-- Debouncing: of the debounced tasks of a kind and key, only the latest runs.
+
+create or replace function sexton.debounce_digest(kind text, key text) returns bytea language sql stable
+    return sexton.fingerprint(convert_to(kind || e'\t' || key, 'UTF8'));
+
+-- For each key of a picked debounced task, cancels the pending debounced tasks that a later one has
+-- replaced, whether that one is pending or has started.
+--
+-- It passes over rows that others have locked, so that two claims never wait for each other. That is safe: a
+-- claim checks its own rows, and the one statement below sees any later task as either pending or started.
+create or replace function sexton.supersede(the_kind text, picked tid[]) returns void language plpgsql as $$
+declare
+    replaced bigint[] := array(
+        select old.seq
+        from (
+            select key, greatest(
+                (select max(seq + 0) from sexton.ready where kind = the_kind and key = k.key and debounce), -- + 0 keeps it off the primary key
+                (select max(seq) from sexton.debounce_start where digest = sexton.debounce_digest(the_kind, k.key))) as latest
+            from (select distinct key from sexton.ready where ctid = any (picked) and debounce) k offset 0) k,
+        lateral (select seq from sexton.ready where kind = the_kind and key = k.key and debounce and seq + 0 < k.latest for update skip locked) old);
+begin
+    if replaced <> '{}' then
+        perform sexton.withdraw(replaced, 'superseded', null, null);
+    end if;
+end $$;
+
+-- Records that the debounced tasks among these rows are starting.
+create or replace function sexton.record_debounced(picked tid[], moment timestamptz) returns void language plpgsql as $$
+begin
+    insert into sexton.debounce_start (seq, check_at, digest)
+    select seq, moment + interval '24 hours', sexton.debounce_digest(kind, key) from sexton.ready r
+    where ctid = any (picked) and debounce and key is not null
+      and (select true from sexton.debounce_start where digest = sexton.debounce_digest(r.kind, r.key) and seq = r.seq) is null;
+end $$;
+
+-- Looks at a number of the records that are a day old, and returns how many. One stays for another day while its task
+-- exists, or while it is the latest for its key and an earlier one is left, since an operator could retry that task.
+create or replace function sexton.prune_debounced(most integer, moment timestamptz) returns integer language plpgsql as $$
+declare
+    checked tid[] := array(select ctid from sexton.debounce_start where check_at <= moment order by check_at limit most for update skip locked);
+begin
+    delete from sexton.debounce_start d
+    where ctid = any (checked) and (select true from sexton.task where seq = d.seq) is null
+      and (d.seq < (select max(seq) from sexton.debounce_start where digest = d.digest)
+        or d.seq = (select min(seq) from sexton.debounce_start where digest = d.digest));
+    update sexton.debounce_start set check_at = moment + interval '24 hours' where ctid = any (checked);
+    return cardinality(checked);
+end $$;
