@@ -1,7 +1,7 @@
 -- Debouncing: of the debounced tasks of a kind and key, only the latest runs.
 
 create or replace function sexton.debounce_digest(kind text, key text) returns bytea language sql stable
-    return sexton.fingerprint(convert_to(kind || e'\t' || key, 'UTF8'));
+    return substr(sha256(convert_to(kind || e'\t' || key, 'UTF8')), 1, 16);
 
 -- For each key of a picked debounced task, cancels the pending debounced tasks that a later one has
 -- replaced, whether that one is pending or has started.

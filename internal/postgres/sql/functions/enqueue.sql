@@ -114,8 +114,8 @@ begin
 
         -- Only a second statement sees the row that the insert lost a race to. Under REPEATABLE READ
         -- it can also see a task that has since been removed, beside the new one that took its ID.
-        select array_agg(case when t.kind = kinds[shapes[i]] and coalesce(t.payload = payloads[i],
-                t.digest = sexton.fingerprint(payloads[i])) then i else -i end),
+        select array_agg(case when t.kind = kinds[shapes[i]] and sexton.same_payload(t.payload, t.digest, payloads[i])
+                then i else -i end),
             bool_and(t.kind is not null)
         into taken, settled
         from unnest(picks) i
