@@ -37,6 +37,8 @@ var scenarios = []scenario{
 	{name: "steps", run: steps},
 	{name: "children", run: children},
 	{name: "long", run: longWorkflows},
+	{name: "batches", run: batches},
+	{name: "digests", run: digests},
 	{name: "processes", run: processes},
 	{name: "keys", run: keys},
 	{name: "memory", run: memory},

@@ -52,6 +52,8 @@ var rows = []row{
 	{title: "Beside 1M waiting workflows against none", unit: "/s", series: "beside-waiting sexton", base: "none-waiting sexton", least: 0.95},
 	{title: "  the Go heap", unit: " MiB", series: "heap-beside-waiting sexton", base: "heap-none-waiting sexton"},
 	{title: "  signal to end, against enqueue to end", unit: " ms", series: "signal sexton", base: "new-task sexton"},
+	{title: "Batch.Complete against bare transactions", unit: "/s", series: "batch-complete sexton", base: "bare sexton", least: 4},
+	{title: "A digest of 10,000 keys against KeyLimit(1)", unit: "/s", series: "digest sexton", base: "digest-keys sexton", least: 1},
 	{title: "Delay from a key with 100,000 waiting", unit: " ms", series: "hot-key sexton", most: 1000},
 	{title: "Stats at 5M tasks", unit: " ms", series: "stats sexton"},
 	{title: "Go heap with a backlog of 2M", unit: " MiB", series: "heap-with-backlog sexton"},
