@@ -52,6 +52,7 @@ func (s *Scheduler) changeAll(ctx context.Context, action store.Action, f Filter
 	}()
 
 	change := store.ChangeRequest{Action: action, Actor: by.actor, Note: by.note}
+	change.SkipSuperseded = action == store.Retry && s.store.Features().Has(store.FeatureSafeguards)
 	if len(usual) == 1 {
 		change.State = usual[0]
 	}

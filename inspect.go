@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/sexton/sexton/internal/limit"
-	"github.com/sexton/sexton/internal/steady"
 	"github.com/sexton/sexton/store"
 )
 
@@ -34,20 +33,6 @@ func checkLookup(id string) error {
 		return fmt.Errorf("%w: %w", ErrNotFound, invalid(err))
 	}
 	return nil
-}
-
-// Wait returns a task once it is done, failed or canceled, in whichever process it runs. The
-// error is nil in all three cases: look at its State. Wait polls, twice in each PollInterval at the slowest.
-func (s *Scheduler) Wait(ctx context.Context, id string) (TaskInfo, error) {
-	for began := time.Now(); ; {
-		task, err := s.Get(ctx, id)
-		if err != nil || task.State.Final() {
-			return task, err
-		}
-		if !steady.Sleep(ctx, min(time.Millisecond+time.Since(began)/4, s.poll/2)) {
-			return task, fmt.Errorf("sexton: task %q is still %s: %w", id, task.State, ctx.Err())
-		}
-	}
 }
 
 // History returns every change of a task's state, oldest first.

@@ -84,9 +84,12 @@ func (s *Scheduler) Count(ctx context.Context, f Filter) (int, error) {
 	}
 	var count int64
 	most := int64(cmp.Or(f.Limit, math.MaxInt))
-	if f.Where == nil && f.Pattern == "" && s.store.Features().Has(store.FeatureOperations) {
+	switch inGo := f.Where != nil || f.Pattern != ""; {
+	case !inGo && req.Key+req.Tenant+req.Parent+req.Error == "" && req.Before == 0 && !req.Retryable:
+		count, err = s.countFromStats(ctx, req)
+	case !inGo && s.store.Features().Has(store.FeatureOperations):
 		count, err = s.store.Count(ctx, req)
-	} else {
+	default:
 		err = s.eachPage(ctx, f.inBulk(req), f.Pattern, func(tasks []TaskInfo) (bool, error) {
 			count += int64(len(f.applyWhere(tasks)))
 			return count < most, nil
@@ -96,6 +99,20 @@ func (s *Scheduler) Count(ctx context.Context, f Filter) (int, error) {
 		return 0, fmt.Errorf("sexton: count: %w", err)
 	}
 	return int(min(count, most)), nil
+}
+
+// countFromStats counts by state, kind and queue, at a cost that does not grow with the tasks.
+func (s *Scheduler) countFromStats(ctx context.Context, req store.ListRequest) (int64, error) {
+	stats, err := s.store.Stats(ctx, StatsRequest{})
+	var count int64
+	for _, c := range stats.Counts {
+		for state, n := range map[State]int64{Pending: c.Pending, Running: c.Running, Done: c.Done, Failed: c.Failed, Canceled: c.Canceled} {
+			if cmp.Or(req.State, state) == state && cmp.Or(req.Kind, c.Kind) == c.Kind && cmp.Or(req.Queue, c.Queue) == c.Queue {
+				count += n
+			}
+		}
+	}
+	return count, err
 }
 
 // eachPage passes visit the tasks that req and the pattern select, until it returns false or none is left.

@@ -1,6 +1,11 @@
 package sexton
 
-import "context"
+import (
+	"context"
+	"fmt"
+
+	"github.com/sexton/sexton/store"
+)
 
 // Overview is the one account of what a Store holds and of what is wrong with it.
 // The dashboard, the command line, the metrics and the alert rules all show it.
@@ -29,36 +34,67 @@ type Backlog struct {
 	Runnable int64
 }
 
-// Problem is something that a person should look at.
-type Problem struct {
-	_     struct{}
-	Cause Cause
-	// Urgent says that work is going wrong or not being done. Without it, work is only late, or held on purpose.
-	Urgent bool
-	// Sentence says it for a person. Its wording may change from release to release.
-	Sentence string
-	// Count is how many tasks or incidents it concerns, or 0.
-	Count int64
-
-	// What it points at. Those that do not apply are empty.
-	Kind     string
-	Queue    string
-	TaskID   string // one of the tasks, which Explain tells more of
-	Worker   string
-	Watch    string
-	Schedule string
-}
-
 // Overview reads [Scheduler.Stats] and [Scheduler.Status], and works out from them what is wrong, in all processes.
+// It always sets the request's Backlogs, if the Store has that feature.
 func (s *Scheduler) Overview(ctx context.Context, req StatsRequest) (Overview, error) {
-	var o Overview
-	var err error
-	if o.Stats, err = s.Stats(ctx, req); err != nil {
+	req.Backlogs = s.store.Features().Has(store.FeatureOperations)
+	stats, err := s.Stats(ctx, req)
+	if err != nil {
 		return Overview{}, err
 	}
-	o.Status, err = s.Status(ctx)
-	for _, c := range o.Stats.Counts {
-		o.Backlogs = append(o.Backlogs, Backlog{Kind: c.Kind, Queue: c.Queue})
+	status, fleet, err := s.status(ctx)
+	if err != nil {
+		return Overview{}, err
 	}
-	return o, err
+	o, capacity := Overview{Stats: stats, Status: status}, newCapacity(fleet)
+	for _, count := range stats.Counts {
+		o.Backlogs = append(o.Backlogs, capacity.backlog(count))
+	}
+	if o.Problems, err = s.problems(ctx, o, capacity); err != nil {
+		return Overview{}, fmt.Errorf("sexton: overview: %w", err)
+	}
+	return o, nil
+}
+
+// explainOldest explains the oldest due task of a kind and queue, as far as that can be done without reading it.
+func (c capacity) explainOldest(count store.Count) Explanation {
+	return c.explain(store.GetResult{Task: TaskInfo{Kind: count.Kind, Queue: count.Queue, RunAt: c.fleet.At.Add(-count.Lag)}})
+}
+
+func (c capacity) backlog(count store.Count) Backlog {
+	b := Backlog{Kind: count.Kind, Queue: count.Queue, Cause: c.explainOldest(count).Cause}
+	// Workers can disagree on their limits during a deploy, and each obeys its own.
+	var allowed int64
+	for _, o := range c.offers[count.Kind] {
+		if o.worker.Queues[count.Queue] > 0 {
+			b.Workers++
+			allowed = max(allowed, c.allowed(o, count.Due))
+		}
+	}
+	switch b.Cause {
+	case CausePaused:
+		return b
+	case CauseNoWorker:
+		b.Runnable = count.Due
+		return b
+	case CauseWorkersFull, CauseDue:
+		b.Runnable = allowed
+	default:
+	}
+	if count.Due == 0 {
+		b.Cause = ""
+	}
+	return b
+}
+
+// allowed returns how many of the due tasks the kind's limits would let start at once.
+func (c capacity) allowed(o offer, due int64) int64 {
+	batch := int64(max(o.BatchSize, 1))
+	if o.GlobalLimit > 0 {
+		due = min(due, int64(max(o.GlobalLimit-c.running[o.Kind], 0))*batch)
+	}
+	if o.Interval > 0 {
+		due = min(due, int64(o.Burst)*batch)
+	}
+	return due
 }

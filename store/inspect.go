@@ -8,7 +8,8 @@ type GetRequest struct {
 	ID string
 	// Brief leaves out Payload, Result and Checkpoint. A Store may ignore it.
 	Brief bool
-	// Tx is as in EnqueueRequest: the task is read as that transaction sees it. It belongs to FeatureOperations.
+	// Tx is as in EnqueueRequest: the task is read as that transaction sees it, and only GetResult.Task is set.
+	// It belongs to FeatureOperations.
 	Tx any
 }
 
@@ -23,7 +24,8 @@ type GetResult struct {
 	// If none runs, it is that of the pending one with the lowest Seq, which may be the task itself.
 	KeyFirst string
 	// The rest is set for a pending task that has a tenant, and belongs to FeatureTenants.
-	// TenantRunning counts the running tasks of its kind and tenant.
+	// TenantRunning counts the running tasks of its kind and tenant that were claimed under a TenantLimit.
+	// Here and in KeyRunning, a batch counts as one.
 	TenantRunning int
 	// Undoing says that the task has ended, and that the undoing of it or of a task that spawned it has begun,
 	// so that Retry passes over it. It belongs to FeatureWorkflows.

@@ -14,8 +14,8 @@ const (
 	patternChars = 150
 	// wildcard stands for the part of a pattern that varies.
 	wildcard = "#"
-	// NoError is the pattern of an empty text, since an empty filter selects everything.
-	NoError = "(no error)"
+	// noError is the pattern of an empty text, since an empty filter selects everything.
+	noError = "(no error)"
 )
 
 var (
@@ -31,7 +31,7 @@ var (
 func Pattern(text string) string {
 	text = strings.TrimSpace(oneSpace(FirstChars(text, readChars)))
 	if text == "" {
-		return NoError
+		return noError
 	}
 	var pattern strings.Builder
 	copied := 0
@@ -47,11 +47,11 @@ func Pattern(text string) string {
 	return strings.TrimSpace(FirstChars(pattern.String(), patternChars))
 }
 
-// FixedPart returns a text that the Fold of each error with this pattern contains, once it is folded too. It may be empty.
+// FixedPart returns a text that each error with this pattern contains, but for its spacing. It may be empty.
 func FixedPart(pattern string) string {
 	var longest string
 	for part := range strings.SplitSeq(pattern, wildcard) {
-		if len(part) > len(longest) && part != NoError {
+		if len(part) > len(longest) && part != noError {
 			longest = part
 		}
 	}
@@ -59,17 +59,31 @@ func FixedPart(pattern string) string {
 }
 
 // Fold returns a text in lower case, with one space for each run of spaces, tabs and line breaks.
-func Fold(text string) string { return strings.Map(FoldRune, oneSpace(text)) }
+func Fold(text string) string { return strings.Map(foldRune, oneSpace(text)) }
 
-// FoldRune returns the same letter for all the cases of one.
-func FoldRune(r rune) rune {
-	return unicode.ToLower(unicode.ToUpper(r))
+// foldRune returns the same letter for all the cases of one. Only ASCII folds to ASCII.
+func foldRune(r rune) rune {
+	if folded := unicode.ToLower(unicode.ToUpper(r)); folded > unicode.MaxASCII || r <= unicode.MaxASCII {
+		return folded
+	}
+	return r
 }
 
-// Spaces are the characters that Fold and Pattern take for a space.
-const Spaces = " \t\r\n"
+// Replacements returns the characters, other than ASCII letters, that Fold turns into those of a folded text,
+// and beside them what it turns each into. With these, SQL's translate does Fold's work in any locale.
+func Replacements(folded string) (from, to string) {
+	from, to = "\t\r\n", "   "
+	for _, r := range folded {
+		for other := unicode.SimpleFold(r); other != r && r > unicode.MaxASCII; other = unicode.SimpleFold(other) {
+			if foldRune(other) == r && !strings.ContainsRune(from, other) {
+				from, to = from+string(other), to+string(r)
+			}
+		}
+	}
+	return from, to
+}
 
-var spaces = regexp.MustCompile(`[` + Spaces + `]{2,}|[\t\r\n]`)
+var spaces = regexp.MustCompile(`[ \t\r\n]{2,}|[\t\r\n]`)
 
 func oneSpace(text string) string { return spaces.ReplaceAllLiteralString(text, " ") }
 

@@ -1,0 +1,176 @@
+package memory
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/sexton/sexton/internal/errtext"
+	"github.com/sexton/sexton/store"
+)
+
+// The bounds that the contract puts on Stats.
+const (
+	maxDue           = 100_000
+	failureSample    = 20_000
+	maxFailureGroups = 100
+	failureChars     = 200
+)
+
+// Stats implements [store.Store].
+func (s *Store) Stats(ctx context.Context, req store.StatsRequest) (store.Stats, error) {
+	if err := s.lock(ctx); err != nil {
+		return store.Stats{}, err
+	}
+	defer s.unlock()
+
+	stats := store.Stats{At: s.now.time(), Incidents: s.incidentCounts()}
+	for _, k := range s.kinds {
+		for _, c := range k.classes {
+			if len(c.totals) == 0 { // made for a request that was then refused
+				continue
+			}
+			stats.Counts = append(stats.Counts, c.countAt(s.now))
+			for _, t := range c.totals {
+				if t.Reason != store.ReasonClaimed {
+					stats.Totals = append(stats.Totals, *t)
+				}
+			}
+		}
+	}
+	slices.SortFunc(stats.Counts, func(a, b store.Count) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Queue, b.Queue))
+	})
+	slices.SortFunc(stats.Totals, func(a, b store.Total) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.To, b.To), cmp.Compare(a.Reason, b.Reason))
+	})
+	if req.Series > 0 {
+		from, _ := s.point(s.now.add(-req.Series))
+		stats.Series = slices.Clone(s.series[from:])
+	}
+	if req.Failures {
+		if stats.Failures = s.failureGroups(); !req.AllFailures {
+			stats.Failures = firstN(stats.Failures, maxFailureGroups)
+		}
+	}
+	if req.Backlogs {
+		stats.Backlogs = s.backlogs(stats.Counts)
+	}
+	if req.Tenants > 0 {
+		stats.Tenants = firstN(s.tenantCounts(), req.Tenants)
+	}
+	return stats, nil
+}
+
+func (c *kindQueue) countAt(now instant) store.Count {
+	count := c.count
+	for _, lane := range c.lanes {
+		if lane.due(now) {
+			count.Due += lane.countDue(now, maxDue-count.Due)
+			count.Lag = max(count.Lag, now.sub(lane.first().at))
+		}
+	}
+	return count
+}
+
+func (s *Store) backlogs(counts []store.Count) []store.Backlog {
+	var backlogs []store.Backlog
+	index := map[*kindQueue]int{}
+	for i, count := range counts {
+		c, b := s.class(count.Kind, count.Queue), store.Backlog{Kind: count.Kind, Queue: count.Queue}
+		if c.succeededAt != 0 {
+			b.SucceededAt = c.succeededAt.time()
+		}
+		backlogs, index[c] = append(backlogs, b), i
+	}
+	for t := range s.selected(store.ListRequest{State: store.Pending}) {
+		switch b := &backlogs[index[t.class]]; {
+		case t.runAt <= s.now && t.setAside(s.now):
+			b.Held++
+			b.HeldID, b.HeldLag = t.id, s.now.sub(t.runAt)
+		case t.runAt > s.now && t.failures > 0 && !t.waiting():
+			b.Retrying++
+			b.RetryingID, b.Errors = t.id, b.Errors+int64(t.failures)
+		}
+		if t.waiting() {
+			backlogs[index[t.class]].Waiting++
+		}
+	}
+	return backlogs
+}
+
+func (s *Store) tenantCounts() []store.TenantCount {
+	pending := map[string]int64{}
+	for t := range s.selected(store.ListRequest{State: store.Pending}) {
+		if t.tenant != "" {
+			pending[t.tenant]++
+		}
+	}
+	var counts []store.TenantCount
+	for tenant, n := range pending {
+		counts = append(counts, store.TenantCount{Tenant: tenant, Pending: n})
+	}
+	slices.SortFunc(counts, func(a, b store.TenantCount) int {
+		return cmp.Or(cmp.Compare(b.Pending, a.Pending), cmp.Compare(a.Tenant, b.Tenant))
+	})
+	return counts
+}
+
+func (s *Store) failureGroups() []store.FailureGroup {
+	seqs := slices.Sorted(maps.Keys(s.failed))
+	slices.Reverse(seqs)
+	var groups []store.FailureGroup
+	index := map[[2]string]int{}
+	for _, seq := range firstN(seqs, failureSample) {
+		t := s.failed[seq]
+		key := [2]string{t.class.kind.name, errtext.FirstChars(t.lastError(), failureChars)}
+		i, ok := index[key]
+		if !ok {
+			i, index[key] = len(groups), len(groups)
+			groups = append(groups, store.FailureGroup{Kind: key[0], Error: key[1]})
+		}
+		groups[i].Count++
+		if at := t.last().at.time(); at.After(groups[i].LastAt) {
+			groups[i].LastAt = at
+		}
+	}
+	slices.SortFunc(groups, func(a, b store.FailureGroup) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Error, b.Error))
+	})
+	return groups
+}
+
+// seriesStep returns the start of the step of the series that a time falls in.
+func seriesStep(at instant) time.Time {
+	return (at - at%instant(store.SeriesStep/time.Microsecond)).time()
+}
+
+// point returns where in the series the point for a time is, or would go.
+func (s *Store) point(at instant) (i int, found bool) {
+	step := seriesStep(at)
+	if last := len(s.series) - 1; last >= 0 && s.series[last].At.Equal(step) {
+		return last, true
+	}
+	return slices.BinarySearchFunc(s.series, step, func(p store.Point, at time.Time) int { return p.At.Compare(at) })
+}
+
+// plot adds to the series an attempt that is about to end.
+func (s *Store) plot(t *task, to store.State, reason store.Reason) {
+	i, found := s.point(s.now)
+	if !found {
+		s.series = slices.Insert(s.series, i, store.Point{At: seriesStep(s.now)})
+	}
+	p := &s.series[i]
+	p.Lag = max(p.Lag, time.Duration(t.last().at-t.due)*time.Microsecond)
+	switch {
+	case to == store.Done:
+		p.Done++
+		t.class.succeededAt = s.now
+	case to == store.Failed:
+		p.Failed++
+	case reason == store.ReasonError, reason == store.ReasonPanic, reason == store.ReasonTimeout, reason == store.ReasonWorkerLost:
+		p.Retried++
+	}
+}

@@ -1,0 +1,132 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/sexton/sexton/internal/errtext"
+	"github.com/sexton/sexton/store"
+)
+
+// A search walks one index by falling seq, and tests each row with subqueries that each probe another.
+// It has no join, since on stale statistics the planner makes a join read one side once for each row of the other.
+
+// eventsWhere finds tasks by one of their events.
+const eventsWhere = `(
+	select e.seq, e.reason, e.at, e.error, t.kind, t.queue, t.key, t.tenant
+	from sexton.event e, lateral (select * from sexton.task where seq = e.seq limit 1) t where %s)`
+
+// endedAs finds the tasks whose last event led to a final state.
+func endedAs(state store.State) string {
+	return fmt.Sprintf(eventsWhere, `e.state = '`+string(state)+`' and e.step = (select max(step) from sexton.event where seq = e.seq)`)
+}
+
+// search is a ListRequest as SQL. Only its arguments hold the request's texts.
+type search struct {
+	args []any
+	// ranges has a row for each range of seqs to look in, and matches selects the seqs in one of them.
+	ranges, matches string
+}
+
+func (q *search) arg(value any) string {
+	q.args = append(q.args, value)
+	return "$" + strconv.Itoa(len(q.args))
+}
+
+// newSearch has req.Brief as its first argument, for selectTask.
+func newSearch(req store.ListRequest) *search {
+	q := &search{args: []any{req.Brief}, ranges: `select 0::bigint as first_seq, 9223372036854775807 as last_seq`}
+	conditions := []string{`seq between r.first_seq and least(r.last_seq, ` + q.arg(cmp.Or(req.Before, math.MaxInt64)-1) + `)`}
+	for _, field := range [][2]string{{"kind", req.Kind}, {"queue", req.Queue}, {"key", req.Key}, {"tenant", req.Tenant}} {
+		if field[1] != "" {
+			conditions = append(conditions, field[0]+` = `+q.arg(field[1]))
+		}
+	}
+	if req.Parent != "" {
+		// A parent's spawns say where its children are. Once it is gone they can be anywhere.
+		parent := q.arg(req.Parent)
+		q.ranges = `
+			select number, first_seq, last_seq from sexton.spawn where parent = (select seq from sexton.task where id = ` + parent + `)
+			union all
+			select null, 0, 9223372036854775807 where (select seq from sexton.task where id = ` + parent + `) is null`
+		conditions = append(conditions, `(select parent = `+parent+` and spawn = coalesce(r.number, spawn) from sexton.task where seq = found.seq)`)
+	}
+	if req.Error != "" {
+		conditions = append(conditions, `(select `+q.errorMatches(req)+`
+			from (select error from sexton.event where seq = found.seq and error is not null order by step desc limit 1) last)`)
+	}
+	if req.Retryable {
+		conditions = append(conditions, `(select reason from sexton.event where seq = found.seq order by step desc limit 1) is distinct from 'superseded'`,
+			`not sexton.is_undone(found.seq)`)
+	}
+	q.matches = `select seq from ` + source(req) + ` found where ` + strings.Join(conditions, ` and `)
+	return q
+}
+
+// source returns the smallest table that has a row for each task that the request may select.
+func source(req store.ListRequest) string {
+	const isLastError = `e.error is not null and e.step = (select max(step) from sexton.event where seq = e.seq and error is not null)`
+	switch {
+	case req.State == store.Pending:
+		return `(select seq, kind, sexton.queue_of(queue) as queue, key, sexton.tenant_of(queue) as tenant from sexton.ready)`
+	case req.State == store.Running:
+		return `(select seq, kind, queue, key, (select tenant from sexton.task where seq = r.seq) from sexton.running r)`
+	case req.State == store.Failed:
+		return endedAs(store.Failed)
+	case req.State == store.Canceled:
+		return endedAs(store.Canceled)
+	case req.State == store.Done && req.Error != "":
+		return fmt.Sprintf(eventsWhere, isLastError+` and (select true from sexton.event where seq = e.seq and state = 'done')`)
+	case req.State == store.Done:
+		return fmt.Sprintf(eventsWhere, `e.state = 'done'`)
+	case req.Error != "":
+		return fmt.Sprintf(eventsWhere, isLastError)
+	}
+	return `sexton.task`
+}
+
+// errorMatches returns the test of a column named error.
+func (q *search) errorMatches(req store.ListRequest) string {
+	exactly := `strpos(error, ` + q.arg(req.Error) + `) > 0`
+	if !req.Loose {
+		return exactly
+	}
+	wanted := errtext.Fold(req.Error)
+	from, to := errtext.Replacements(wanted)
+	return fmt.Sprintf(`%s or strpos(regexp_replace(translate(lower(error collate "C"), %s, %s), '  +', ' ', 'g'), %s) > 0`,
+		exactly, q.arg(from), q.arg(to), q.arg(wanted))
+}
+
+func (s *Store) poolFor(req store.ListRequest) Pool {
+	if req.Fresh {
+		return s.pool
+	}
+	return s.cfg.ReadPool
+}
+
+// List implements [store.Store].
+func (s *Store) List(ctx context.Context, req store.ListRequest) ([]store.Task, error) {
+	q := newSearch(req)
+	newest := ` order by seq desc limit ` + q.arg(req.Limit)
+	list := `
+		select ` + selectTask + `
+		from (select seq as wanted from (` + q.ranges + `) r, lateral (` + q.matches + newest + `) matches` + newest + `) page,
+			lateral (select * from sexton.task_state where seq = wanted limit 1) t
+		order by seq desc`
+	var tasks []store.Task
+	err := s.schema.Run(ctx, s.poolFor(req), Lookup, Collect(SQL(list, q.args...), &tasks, taskColumns))
+	return tasks, err
+}
+
+// Count implements [store.Store].
+func (s *Store) Count(ctx context.Context, req store.ListRequest) (int64, error) {
+	q := newSearch(req)
+	var n int64
+	err := s.schema.Run(ctx, s.poolFor(req), Lookup,
+		SQL(`select count(*) from (`+q.ranges+`) r, lateral (`+q.matches+` offset 0) matches`, q.args...).Into(&n))
+	return n, err
+}

@@ -1,0 +1,138 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/sexton/sexton/store"
+)
+
+// allChanges counts every change of state that ever happened, folded or not.
+const allChanges = `(
+	select n, kind, queue, was, state, reason, last_at from sexton.total
+	union all
+	select n, kind, queue, was, state, reason, at from sexton.tally) changes`
+
+// dueInLine selects the due tasks of the kind s.kind in the line l, from the index alone.
+const dueInLine = `select due, seq from sexton.ready where kind = s.kind and queue = l.line and rank = l.rank and due <= now() order by due`
+
+// Counting rows would cost more with each task kept. What entered a state less what left it costs the same always.
+const selectCounts = `
+	with moves as materialized (
+		select kind, queue, m.state, sum(m.n)::bigint as n
+		from ` + allChanges + `, lateral (values (state, n), (was, -n)) m(state, n)
+		where queue <> '' group by 1, 2, 3
+	), stored as (
+		select kind, queue,
+			coalesce(sum(n) filter (where state in ('pending', 'running')), 0)::bigint as live,
+			coalesce(sum(n) filter (where state = 'done'), 0)::bigint as done,
+			coalesce(sum(n) filter (where state = 'failed'), 0)::bigint as failed,
+			coalesce(sum(n) filter (where state = 'canceled'), 0)::bigint as canceled
+		from moves group by 1, 2
+	), busy as materialized (
+		select jsonb_object_agg(kind || e'\t' || queue, n) as counts from (select kind, queue, count(*) as n from sexton.running group by 1, 2) r
+	)
+	select kind, queue, greatest(0, live - running), running, done, failed, canceled, counted.due, oldest.lag
+	from stored s
+	cross join lateral (select coalesce((counts ->> (kind || e'\t' || queue))::bigint, 0) as running from busy) r
+	cross join lateral (
+		select count(*) as due from (
+			select from sexton.lines(s.kind, s.queue, true) l, lateral (` + dueInLine + ` limit 100000) r
+			where s.live > 0 and not l.held limit 100000) capped) counted
+	cross join lateral (
+		select sexton.unix_micros(now()) - sexton.unix_micros(min(r.due)) as lag
+		from sexton.lines(s.kind, s.queue, true) l, lateral (` + dueInLine + ` limit 1) r
+		where counted.due > 0 and not l.held) oldest
+	order by kind, queue`
+
+// The totals say which kinds and queues can have tasks to look for: those with any live, and for retries, with any error.
+const selectBacklogs = `
+	with classes as materialized (
+		select kind, queue,
+			sum(n * ((state in ('pending', 'running'))::integer - (was in ('pending', 'running'))::integer)) > 0 as live,
+			coalesce(sum(n) filter (where reason = 'waiting'), 0) - coalesce(sum(n) filter (where was = 'waiting'), 0) as waiting,
+			bool_or(reason in ('error', 'panic', 'timeout')) as erred,
+			max(last_at) filter (where state = 'done') as succeeded_at
+		from ` + allChanges + ` where queue <> '' group by 1, 2
+	)
+	select kind, queue,
+		held.n, (select id from sexton.task where seq = held.first),
+		sexton.unix_micros(now()) - (select sexton.unix_micros(run_at) from sexton.task_state where seq = held.first),
+		case when waiting > 0 then
+			greatest(0, waiting - (select count(*) from sexton.running r where r.waiting and r.kind = s.kind and r.queue = s.queue))
+		else 0 end::bigint,
+		retrying.n, retrying.errors, (select id from sexton.task where seq = retrying.first), succeeded_at
+	from classes s
+	cross join lateral (
+		select count(*) as n, min(seq) as first from (
+			select seq from sexton.ready where s.live and kind = s.kind and sexton.queue_of(queue) = s.queue and due is null
+			union all
+			select seq from sexton.lines(s.kind, s.queue, true) l, lateral (` + dueInLine + ` limit 100000) r where s.live and l.held
+			limit 100000) capped) held
+	cross join lateral (
+		select count(*) as n, coalesce(sum(failures), 0)::bigint as errors, min(seq) as first from (
+			select r.* from sexton.lines(s.kind, s.queue, false) l, lateral (
+				select seq, failures, waiting, due_since from sexton.ready
+				where kind = s.kind and queue = l.line and rank = l.rank and due > now() order by due limit 10000) r
+			where s.live and s.erred limit 100000) capped
+		where failures > 0 and waiting is not true and due_since is null) retrying
+	order by kind, queue`
+
+// Stats implements [store.Store].
+func (s *Store) Stats(ctx context.Context, req store.StatsRequest) (store.Stats, error) {
+	const (
+		totals = `
+			select kind, queue, state, reason, sum(n)::bigint from ` + allChanges + `
+			where state <> '' group by 1, 2, 3, 4 order by 1, 2, 3, 4`
+		incidents = `
+			select kind,
+				(select coalesce(jsonb_object_agg(status, n), '{}') from (
+					select status, count(*) as n from sexton.incident where watch = kind group by 1) statuses),
+				coalesce(sum(n) filter (where reason = 'opened'), 0)::bigint, coalesce(sum(n) filter (where reason = 'abandoned'), 0)::bigint
+			from ` + allChanges + ` where queue = '' group by kind order by kind`
+		series = `
+			select at, sum(done)::bigint, sum(failed)::bigint, sum(retried)::bigint, max(lag)
+			from (select at, done, failed, retried, lag from sexton.point union all select at, done, failed, retried, lag from sexton.tally_point) p
+			where at >= date_bin('10 s', now() - sexton.micros($1), 'epoch') group by at order by at`
+		failures = `
+			select kind,
+				left(coalesce(error, (select error from sexton.event where seq = dead.seq and error is not null order by step desc limit 1), ''), 200) collate "C",
+				count(*), max(at)
+			from (select * from %s failed order by seq desc limit 20000) dead
+			group by 1, 2 order by 3 desc, 1, 2 limit case when not $1 then 100 end`
+		tenants = `
+			select tenant, count(*) from (select sexton.tenant_of(queue) as tenant from sexton.ready order by seq desc limit 100000) newest
+			where tenant <> '' group by 1 order by 2 desc, 1 limit $1`
+	)
+	var stats store.Stats
+	statements := []Statement{
+		SQL(`select now()`).Into(&stats.At),
+		Collect(SQL(selectCounts), &stats.Counts, func(c *store.Count) []any {
+			return []any{&c.Kind, &c.Queue, &c.Pending, &c.Running, &c.Done, &c.Failed, &c.Canceled, &c.Due, (*Duration)(&c.Lag)}
+		}),
+		Collect(SQL(totals), &stats.Totals, func(t *store.Total) []any { return []any{&t.Kind, &t.Queue, &t.To, &t.Reason, &t.Count} }),
+		Collect(SQL(incidents), &stats.Incidents, func(c *store.IncidentCount) []any { return []any{&c.Watch, &c.Current, &c.Opened, &c.Abandoned} }),
+	}
+	if req.Series > 0 {
+		statements = append(statements, Collect(SQL(series, req.Series.Microseconds()), &stats.Series,
+			func(p *store.Point) []any {
+				return []any{&p.At, &p.Done, &p.Failed, &p.Retried, (*Duration)(&p.Lag)}
+			}))
+	}
+	if req.Failures {
+		statements = append(statements, Collect(SQL(fmt.Sprintf(failures, endedAs(store.Failed)), req.AllFailures), &stats.Failures,
+			func(g *store.FailureGroup) []any { return []any{&g.Kind, &g.Error, &g.Count, &g.LastAt} }))
+	}
+	if req.Backlogs {
+		statements = append(statements, Collect(SQL(selectBacklogs), &stats.Backlogs, func(b *store.Backlog) []any {
+			return []any{&b.Kind, &b.Queue, &b.Held, (*Text)(&b.HeldID), (*Duration)(&b.HeldLag), &b.Waiting,
+				&b.Retrying, &b.Errors, (*Text)(&b.RetryingID), (*Time)(&b.SucceededAt)}
+		}))
+	}
+	if req.Tenants > 0 {
+		statements = append(statements, Collect(SQL(tenants, req.Tenants), &stats.Tenants,
+			func(c *store.TenantCount) []any { return []any{&c.Tenant, &c.Pending} }))
+	}
+	err := s.schema.Run(ctx, s.cfg.ReadPool, Lookup, statements...)
+	return stats, err
+}
