@@ -55,7 +55,7 @@ func (s *Scheduler) explain(ctx context.Context, id string) (e Explanation, err 
 		return e, err
 	}
 	e.Task, e.Undoing = t, got.Undoing
-	return e, nil
+	return e, s.explainIncident(ctx, &e)
 }
 
 // getWithLastEvent reads a task and its latest change. These are two reads, so it tries again if the task moved between them.

@@ -44,7 +44,7 @@ func (s *Scheduler) History(ctx context.Context, id string) ([]Event, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w (task %q)", err, id)
 	}
-	return events, nil
+	return events, s.noteGivingUp(ctx, id, events)
 }
 
 // Stats returns counts and lag by kind and queue. Its cost does not grow with the tasks that are kept.

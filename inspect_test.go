@@ -104,7 +104,7 @@ func TestExplainFollowsATaskThroughItsLife(t *testing.T) {
 		y.pass(3 * time.Second)
 		y.explains("a", sexton.CauseRunning, "for 3s")
 		y.pass(time.Minute)
-		y.explains("a", sexton.CauseRetrying, "1 of 2 attempts used, after the error: declined.")
+		y.explains("a", sexton.CauseRetrying, "1 of 2 failures used, after the error: declined.")
 		y.pass(time.Minute)
 		y.explains("a", sexton.CauseScheduled, "snoozed")
 		for _, end := range [][2]string{{"failed", "because of: expired"}, {"failed", "permanent error: stolen"}, {"done", "attempt 5"}} {
@@ -113,7 +113,7 @@ func TestExplainFollowsATaskThroughItsLife(t *testing.T) {
 			_, _ = y.client.Retry(y.ctx, "a") // refused once it is done
 		}
 		y.NoError(y.client.Delete(y.ctx, "a"))
-		y.explains("a", sexton.CausePruned, "pruned")
+		y.explains("a", sexton.CausePruned, "deleted at")
 
 		y.add("b", sexton.Queue("other"))
 		y.explains("b", sexton.CauseNoWorker, `queue "other"`)

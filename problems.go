@@ -196,7 +196,15 @@ func watchProblems(stats Stats, status Status) []Problem {
 }
 
 func (s *Scheduler) scheduleProblems(ctx context.Context, fleet store.Fleet) ([]Problem, error) {
-	return nil, nil
+	schedules, err := s.declaredSchedules(ctx, fleet)
+	var problems []Problem
+	for _, sc := range schedules {
+		if sc.Hold == ScheduleNoProcess {
+			problems = append(problems, Problem{Cause: CauseScheduleOrphaned, Urgent: true, Schedule: sc.Name,
+				Sentence: phrase("The schedule %s does not fire, as no live process has it.", sc.Name)})
+		}
+	}
+	return problems, err
 }
 
 func pauseProblems(stats Stats, status Status) []Problem {

@@ -39,7 +39,7 @@ func (s *Store) Get(ctx context.Context, req store.GetRequest) (store.GetResult,
 	}
 	if t.state == store.Pending && t.key != "" {
 		k := t.class.kind.keys[t.key]
-		res.KeyRunning, res.KeyFirst = k.nrunning, cmp.Or(k.running.first().task, k.pending.first().task).id
+		res.KeyRunning, res.KeyFirst = k.slots, cmp.Or(k.running.first().task, k.pending.first().task).id
 	}
 	return res, nil
 }

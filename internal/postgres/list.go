@@ -61,7 +61,7 @@ func newSearch(req store.ListRequest) *search {
 	}
 	if req.Retryable {
 		conditions = append(conditions, `(select reason from sexton.event where seq = found.seq order by step desc limit 1) is distinct from 'superseded'`,
-			`not sexton.is_undone(found.seq)`)
+			`not exists (select from sexton.undoing u where u.seq = found.seq)`)
 	}
 	q.matches = `select seq from ` + source(req) + ` found where ` + strings.Join(conditions, ` and `)
 	return q

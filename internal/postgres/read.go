@@ -53,7 +53,7 @@ func (s *Store) Get(ctx context.Context, req store.GetRequest) (store.GetResult,
 			case when state = 'pending' then (
 				select count(distinct coalesce(batch, seq)) from sexton.running r where r.kind = t.kind and r.counted_tenant = t.tenant)
 			end,
-			state not in ('pending', 'running') and sexton.is_undone(seq)
+			state not in ('pending', 'running') and exists (select from sexton.undoing u where u.seq = t.seq)
 		from sexton.task_state t where id = $2`
 	if req.Tx != nil {
 		return s.getIn(ctx, req)
