@@ -3,7 +3,8 @@
 // Spans follow version 1.45 of the messaging conventions, with a task as the message and its kind
 // as the destination. Each call that enqueues is a producer span named "send <kind>", whose context
 // is stored in the task's Meta under keys that start with "otel:". Each attempt is a consumer span
-// named "process <kind>", which links to that span and by default is also its child.
+// named "process <kind>", which links to that span and by default is also its child. Each step of a
+// workflow that runs, and is not replayed, is a span named "step <name>" inside its attempt.
 package otel
 
 import (
@@ -11,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	global "go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -20,7 +22,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/sexton/sexton"
-	"github.com/sexton/sexton/internal/limit"
 )
 
 // Config configures the tracing. The zero value works.
@@ -55,8 +56,8 @@ func (cfg Config) propagator() propagation.TextMapPropagator {
 }
 
 const (
-	queueKey   = attribute.Key("sexton.queue")
-	errorBytes = 2000
+	queueKey  = attribute.Key("sexton.queue")
+	textBytes = 2000
 )
 
 func operation(name string, class attribute.KeyValue) trace.SpanStartOption {
@@ -109,34 +110,51 @@ func common(specs []sexton.Spec, name func(sexton.Spec) string) string {
 	if slices.ContainsFunc(specs, func(s sexton.Spec) bool { return name(s) != first }) {
 		return ""
 	}
-	return limit.Clean(first, limit.ID)
+	return clean(first)
 }
 
 // Middleware returns the middleware for [sexton.Scheduler.Use] and [sexton.Reaper.Use].
-// An error or a panic sets the span's status, and a snooze does not.
+// An error or a panic sets the span's status, and a snooze or a workflow's wait does not.
+//
+// A call of a batch's handler is one span. It is in the trace of the batch's first task, and links to those of the others.
 func Middleware(cfg Config) sexton.Middleware {
 	tracer := cfg.tracer()
 	return func(ctx context.Context, task sexton.TaskInfo, next func(context.Context) error) error {
 		// Handlers inherit the values of Start's context, whose span has nothing to do with the task.
-		ctx = extract(trace.ContextWithSpanContext(ctx, trace.SpanContext{}), cfg.propagator(), task.Meta)
-		opts := []trace.SpanStartOption{
-			trace.WithSpanKind(trace.SpanKindConsumer),
-			operation("process", semconv.MessagingOperationTypeProcess),
-			trace.WithAttributes(
-				semconv.MessagingDestinationName(task.Kind),
-				semconv.MessagingMessageID(task.ID),
-				semconv.MessagingMessageBodySize(len(task.Payload)),
-				semconv.MessagingClientID(task.Worker),
-				queueKey.String(task.Queue),
-				attribute.Int("sexton.attempt", task.Attempt)),
+		untraced := trace.ContextWithSpanContext(ctx, trace.SpanContext{})
+		tasks := sexton.BatchTasks(ctx)
+		attrs := []attribute.KeyValue{semconv.MessagingDestinationName(task.Kind), semconv.MessagingClientID(task.Worker), queueKey.String(task.Queue)}
+		if tasks == nil {
+			tasks = []sexton.TaskInfo{task}
+			attrs = append(attrs, semconv.MessagingMessageID(task.ID), semconv.MessagingMessageBodySize(len(task.Payload)), attribute.Int("sexton.attempt", task.Attempt))
+		} else {
+			attrs = append(attrs, semconv.MessagingBatchMessageCount(len(tasks)))
 		}
-		if sender := trace.SpanContextFromContext(ctx); sender.IsValid() {
-			opts = append(opts, trace.WithLinks(trace.Link{SpanContext: sender}))
-		}
+		opts := []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindConsumer), operation("process", semconv.MessagingOperationTypeProcess),
+			trace.WithAttributes(attrs...), trace.WithLinks(senders(untraced, cfg.propagator(), tasks)...)}
 		if cfg.LinkOnly {
 			opts = append(opts, trace.WithNewRoot())
 		}
-		ctx, span := tracer.Start(ctx, "process "+task.Kind, opts...)
+		ctx, span := tracer.Start(extract(untraced, cfg.propagator(), task.Meta), "process "+task.Kind, opts...)
+		return within(span, func() error { return next(sexton.WrapSteps(ctx, traceStep(tracer))) })
+	}
+}
+
+// senders links to each span that enqueued any of the tasks.
+func senders(ctx context.Context, p propagation.TextMapPropagator, tasks []sexton.TaskInfo) []trace.Link {
+	var links []trace.Link
+	linked := map[trace.SpanID]bool{}
+	for _, task := range tasks {
+		if sender := trace.SpanContextFromContext(extract(ctx, p, task.Meta)); sender.IsValid() && !linked[sender.SpanID()] {
+			links, linked[sender.SpanID()] = append(links, trace.Link{SpanContext: sender}), true
+		}
+	}
+	return links
+}
+
+func traceStep(tracer trace.Tracer) func(context.Context, string, func(context.Context) error) error {
+	return func(ctx context.Context, name string, next func(context.Context) error) error {
+		ctx, span := tracer.Start(ctx, "step "+name, trace.WithAttributes(attribute.String("sexton.step", name)))
 		return within(span, func() error { return next(ctx) })
 	}
 }
@@ -158,9 +176,11 @@ func within(span trace.Span, fn func() error) error {
 	case sexton.IsSnooze(err):
 		span.SetAttributes(attribute.Bool("sexton.snoozed", true))
 	case err != nil:
-		// Bad UTF-8 or megabytes of text could cost an exporter its whole batch.
-		span.SetStatus(codes.Error, limit.Clean(fmt.Sprint(err), errorBytes))
+		span.SetStatus(codes.Error, clean(fmt.Sprint(err)))
 		span.SetAttributes(semconv.ErrorType(err))
 	}
 	return err
 }
+
+// clean bounds a text and makes it valid. Bad UTF-8 or megabytes of text could cost an exporter its whole batch.
+func clean(text string) string { return strings.ToValidUTF8(text[:min(len(text), textBytes)], "?") }

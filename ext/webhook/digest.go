@@ -4,16 +4,17 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sexton/sexton"
-	"github.com/sexton/sexton/internal/limit"
 )
 
 const (
 	mostGroups  = 20
 	mostSamples = 3
 	errorBytes  = 500
+	sourceBytes = 200
 	jsonBytes   = 64 << 10
 )
 
@@ -63,17 +64,26 @@ func newDigest(source string, alerts []sexton.Alert) digest {
 			g.LastAt = at
 		}
 		if len(g.Samples) < mostSamples {
-			g.Samples = append(g.Samples, sample{a.TaskID, a.Key, limit.Clean(a.Error, errorBytes)})
+			g.Samples = append(g.Samples, sample{a.TaskID, a.Key, shorten(a.Error)})
 		}
 	}
 
 	// The rarer types lead, so that a flood of failed tasks cannot push them out.
-	rank := map[sexton.AlertType]int{sexton.AlertScanFailing: 2, sexton.AlertIncidentAbandoned: 1}
+	rank := map[sexton.AlertType]int{sexton.AlertScanFailing: 3, sexton.AlertIncidentRecurring: 2, sexton.AlertTaskInterrupted: 2, sexton.AlertIncidentAbandoned: 1}
 	slices.SortStableFunc(d.Groups, func(a, b *group) int {
 		return cmp.Or(cmp.Compare(rank[b.Type], rank[a.Type]), cmp.Compare(b.Count, a.Count))
 	})
 	d.keep(mostGroups)
 	return d
+}
+
+// shorten cuts an error down to errorBytes.
+func shorten(text string) string {
+	const cut = "… (cut)"
+	if len(text) > errorBytes {
+		text = text[:errorBytes-len(cut)] + cut
+	}
+	return strings.ToValidUTF8(text, "?")
 }
 
 // keep omits all but the first n groups.

@@ -29,7 +29,7 @@ func slackText(d digest, samples int) string {
 	var text strings.Builder
 	text.WriteString("Sexton: " + count(d.Count, "alert"))
 	if d.Source != "" {
-		text.WriteString(" from " + escape(d.Source, 200))
+		text.WriteString(" from " + escape(d.Source, sourceBytes))
 	}
 	for _, g := range d.Groups {
 		text.WriteString("\n• " + headline(g))
@@ -57,6 +57,10 @@ func headline(g *group) string {
 		return fmt.Sprintf("%s: %s failed", name, count(g.Count, "task"))
 	case sexton.AlertIncidentAbandoned:
 		return fmt.Sprintf("watch %s: %s abandoned", name, count(g.Count, "incident"))
+	case sexton.AlertTaskInterrupted:
+		return fmt.Sprintf("%s: lost leases keep interrupting its tasks, so their effects may repeat (%s)", name, count(g.Count, "alert"))
+	case sexton.AlertIncidentRecurring:
+		return fmt.Sprintf("watch %s: rows are compensated again and again; does it need Quiet? (%s)", name, count(g.Count, "alert"))
 	case sexton.AlertScanFailing:
 		return fmt.Sprintf("watch %s: its scan keeps failing (%s)", name, count(g.Count, "alert"))
 	}

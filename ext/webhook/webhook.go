@@ -21,9 +21,9 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unicode/utf8"
 
 	"github.com/sexton/sexton"
-	"github.com/sexton/sexton/internal/limit"
 )
 
 // Config says where alerts go.
@@ -62,8 +62,8 @@ func newHook(cfg Config, encode func(digest) ([]byte, error)) (func(context.Cont
 	if u, err := url.Parse(endpoint); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
 		return nil, fmt.Errorf("%w: the webhook's URL must start with https:// or http:// and name a host", sexton.ErrInvalid)
 	}
-	if err := limit.Text("the webhook's Source", cfg.Source, limit.Name); err != nil {
-		return nil, fmt.Errorf("%w: %w", sexton.ErrInvalid, err)
+	if len(cfg.Source) > sourceBytes || !utf8.ValidString(cfg.Source) || strings.ContainsRune(cfg.Source, 0) {
+		return nil, fmt.Errorf("%w: the webhook's Source must be UTF-8 text of at most %d bytes", sexton.ErrInvalid, sourceBytes)
 	}
 	client := http.Client{Timeout: 30 * time.Second}
 	if cfg.Client != nil {

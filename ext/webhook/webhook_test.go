@@ -22,7 +22,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sexton/sexton"
-	"github.com/sexton/sexton/internal/worker"
 )
 
 const secretPath = "/services/T0/B0/opensesame"
@@ -156,11 +155,9 @@ func TestRetryAfterBecomesASnooze(t *testing.T) {
 				w.WriteHeader(status)
 			})}, oneAlert)
 			require.ErrorContains(t, err, strconv.Itoa(status))
-			got := time.Duration(none)
-			if snooze, ok := errors.AsType[*worker.SnoozeError](err); ok {
-				got = snooze.For
+			if assert.Equal(t, want != none, sexton.IsSnooze(err), "Retry-After: %s", value) && want != none {
+				assert.ErrorContains(t, err, sexton.Snooze(want).Error(), "Retry-After: %s", value)
 			}
-			assert.Equal(t, want, got, "Retry-After: %s", value)
 		}
 	}
 }

@@ -1,10 +1,10 @@
 # Prometheus alert rules. Every instance reports the same Store, so the rules take the max.
-# They assume that the instances of one job share one Store.
+# If the instances of one job have several Stores, a label named store tells them apart.
 groups:
   - name: sexton
     rules:
       - alert: SextonFailedTasks
-        expr: sum by (job) (max by (job, kind, queue) (sexton_tasks{state="failed"})) > 5
+        expr: sum by (job, store) (max by (job, store, kind, queue) (sexton_tasks{state="failed"})) > 5
         for: 1m
         labels:
           severity: warning
@@ -13,9 +13,9 @@ groups:
 
       - alert: SextonLagGrowing
         expr: |
-          max by (job, kind, queue) (sexton_scheduler_lag_seconds) > 60
-          and deriv(max by (job, kind, queue) (sexton_scheduler_lag_seconds)[10m:30s]) > 0
-          unless max by (job, kind, queue) (sexton_task_paused) == 1
+          max by (job, store, kind, queue) (sexton_scheduler_lag_seconds) > 60
+          and deriv(max by (job, store, kind, queue) (sexton_scheduler_lag_seconds)[10m:30s]) > 0
+          unless max by (job, store, kind, queue) (sexton_task_paused) == 1
         for: 5m
         labels:
           severity: warning
@@ -24,9 +24,9 @@ groups:
 
       - alert: SextonNoWorker
         expr: |
-          max by (job, kind, queue) (sexton_task_backlog) > 0
-          and max by (job, kind, queue) (sexton_task_workers) == 0
-          unless max by (job, kind, queue) (sexton_task_paused) == 1
+          max by (job, store, kind, queue) (sexton_task_backlog) > 0
+          and max by (job, store, kind, queue) (sexton_task_workers) == 0
+          unless max by (job, store, kind, queue) (sexton_task_paused) == 1
         for: 5m
         labels:
           severity: critical
@@ -36,17 +36,76 @@ groups:
       # The five minutes leave room for one scan at a watch's default Timeout.
       - alert: SextonWatchSilent
         expr: |
-          max by (job, watch) (sexton_watch_last_scan_age_seconds)
-          > 2 * max by (job, watch) (sexton_watch_interval_seconds) + 300
+          max by (job, store, watch) (sexton_watch_last_scan_age_seconds)
+          > 2 * max by (job, store, watch) (sexton_watch_interval_seconds) + 300
         for: 1m
         labels:
           severity: critical
         annotations:
           summary: "The watch {{ $labels.watch }} has not finished a scan for {{ $value | humanizeDuration }}."
 
+      # These draw on sexton_problems, which is the list on the dashboard's overview.
+      - alert: SextonTasksErring
+        expr: max by (job, store, kind, queue) (sexton_task_retrying) and max by (job, store, kind, queue) (sexton_problems{cause="retrying"})
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Tasks of {{ $labels.kind }} in the queue {{ $labels.queue }} keep erring, and none succeeds. Tasks to be retried: {{ $value }}."
+
+      - alert: SextonWorkerLost
+        expr: max by (job, store) (sexton_problems{cause="worker_lost", urgent="true"})
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "A lost worker still has running tasks, and nothing has taken them back."
+
+      - alert: SextonTasksHeld
+        expr: |
+          max by (job, store, kind, queue) (sexton_task_held_seconds)
+          and max by (job, store, kind, queue) (sexton_problems{cause="held"})
+          and deriv(max by (job, store, kind, queue) (sexton_task_held_seconds)[10m:30s]) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Tasks of {{ $labels.kind }} in the queue {{ $labels.queue }} wait {{ $value | humanizeDuration }} for their key or tenant, and that is growing."
+
+      - alert: SextonScheduleOrphaned
+        expr: max by (job, store, schedule) (sexton_problems{cause="schedule_orphaned"})
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "No live process fires {{ or $labels.schedule \"the stored schedules\" }}."
+
+      - alert: SextonPaused
+        expr: max by (job, store, kind, queue) (sexton_problems{cause="paused"})
+        for: 2h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ or $labels.kind $labels.queue }} has been paused for over two hours."
+
+      - alert: SextonIncidentsStuck
+        expr: max by (job, store, watch, cause) (sexton_problems{cause=~"abandoned|halted"})
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The watch {{ $labels.watch }} has {{ $labels.cause }} incidents, which wait for an operator."
+
+      - alert: SextonIncidentsRecurring
+        expr: max by (job, store, watch) (increase(sexton_incident_recurring_total[1h])) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "The watch {{ $labels.watch }} compensates the same rows again and again."
+
       # Without these two, an outage would only silence the rules above.
       - alert: SextonStoreUnreadable
-        expr: max by (job) (sexton_up) == 0
+        expr: max by (job, store) (sexton_up) == 0
         for: 2m
         labels:
           severity: critical
@@ -54,7 +113,7 @@ groups:
           summary: "No instance can read Sexton's Store. Their logs say why."
 
       - alert: SextonMetricsMissing
-        expr: max by (job) (max_over_time(sexton_up[1d])) unless max by (job) (sexton_up)
+        expr: max by (job, store) (max_over_time(sexton_up[1d])) unless max by (job, store) (sexton_up)
         for: 5m
         labels:
           severity: critical

@@ -59,8 +59,8 @@ func testShopKilledHalfway(t *testing.T, shop string) {
 	assert.Zero(t, count(`select count(*) from shop.orders o where (status = 'paid') <> exists (select from sexton.tasks where id = 'receipt-' || o.id)`),
 		"a paid order has a receipt, and no other has")
 	assert.Positive(t, count(`select count(*) from shop.orders where status = 'abandoned'`))
-	assert.Positive(t, count(`select count(*) from sexton.history where reason = 'worker_lost' and id like 'charge-%'`))
-	assert.GreaterOrEqual(t, count(`select count(distinct worker) from sexton.history where reason = 'succeeded' and id like 'charge-%'`), 2,
+	assert.Positive(t, count(`select count(*) from sexton.history where reason = 'worker_lost' and id like 'checkout-%'`))
+	assert.GreaterOrEqual(t, count(`select count(distinct worker) from sexton.history where reason = 'succeeded' and id like 'checkout-%'`), 2,
 		"the copies shared the work")
 
 	t.Run("the counters agree with SQL", func(t *testing.T) { testCountersAgree(t, pool) })

@@ -104,14 +104,14 @@ func testShopScraped(t *testing.T, program string) {
 	}
 	require.NoError(t, json.Unmarshal([]byte(read(t, deploy+"grafana.json")), &dashboard))
 	require.NotEmpty(t, dashboard.Panels)
-	variables := strings.NewReplacer("$job", "shop", "$__rate_interval", "1m")
+	variables := strings.NewReplacer("$job", "shop", "$store", ".*", "$__rate_interval", "1m")
 	for _, panel := range dashboard.Panels {
 		require.NotEmpty(t, panel.Targets, panel.Title)
 		for _, target := range panel.Targets {
 			await(t, fmt.Sprintf("the panel %q has data", panel.Title), func() bool { return hasData(variables.Replace(target.Expr)) })
 		}
 	}
-	await(t, "the shop is seen at work", func() bool { return hasData(`rate(sexton_task_total{kind="charge",status="done"}[1m]) > 0`) })
+	await(t, "the shop is seen at work", func() bool { return hasData(`rate(sexton_task_total{kind="checkout",status="done"}[1m]) > 0`) })
 
 	// The rules' own tests make their series up, so they would not notice a wrong name.
 	for _, name := range regexp.MustCompile(`sexton_\w+`).FindAllString(read(t, deploy+"rules.yml"), -1) {
@@ -124,7 +124,7 @@ func testShopScraped(t *testing.T, program string) {
 
 	status, page := get(t, "http://"+address+"/")
 	assert.Equal(t, http.StatusOK, status)
-	assert.Contains(t, page, "charge")
+	assert.Contains(t, page, "checkout")
 	await(t, "the shop is ready", func() bool {
 		status, _ := get(t, "http://"+address+"/readyz")
 		return status == http.StatusOK

@@ -30,6 +30,11 @@ func TestTenants(t *testing.T) {
 	assert.Contains(t, output, "12 pages took 13 requests, and 0 of those counted as failures.\n")
 }
 
+func TestInvoices(t *testing.T) {
+	t.Parallel()
+	assert.Contains(t, start(t, nil, build(t, "invoices")).finish(t), `The run is done "2026-11: 495 invoices sent for $12375, 5 failed"`)
+}
+
 func TestShop(t *testing.T) {
 	t.Parallel()
 	shop := build(t, "shop")
@@ -49,7 +54,8 @@ func TestShop(t *testing.T) {
 func testShopInMemory(t *testing.T, shop string) {
 	output := start(t, nil, shop).finish(t)
 	assert.Contains(t, output, " 40 orders:  37 paid, 2 declined, 0 unconfirmed, 1 given up; tasks left: 0\n")
-	assert.Regexp(t, `The history of charge-\d+:\n.* pending +enqueued\n(.*\n)+.* done +succeeded\n`, output)
+	assert.Regexp(t, `checkout-\d+ was shipped:\n.* reserve +done(.*\n)+.* ship +done`, output)
+	assert.Regexp(t, `checkout-30 was undone:\n(.*\n)+.* refund +done +undoes charge\n.* release +done +undoes reserve\n`, output)
 	assert.Contains(t, output, "The nightly report, ahead of time: 40 orders, 40 ledger entries, $")
 }
 
