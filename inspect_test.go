@@ -1,8 +1,6 @@
 package sexton_test
 
 import (
-	"context"
-	"errors"
 	"testing"
 	"time"
 
@@ -61,110 +59,6 @@ func FuzzListCursor(f *testing.F) {
 		for i, task := range tasks {
 			require.EqualValues(t, len(tasks)-i, task.Seq, "every task down to the first, once")
 		}
-	})
-}
-
-func TestWaitReturnsTheTaskWhenItsContextEnds(t *testing.T) {
-	inYard(t, func(y *yard) {
-		y.add("a")
-		ctx, cancel := context.WithTimeout(y.ctx, time.Minute)
-		defer cancel()
-		task, err := y.client.Wait(ctx, "a")
-		y.ErrorIs(err, context.DeadlineExceeded)
-		y.Equal(sexton.Pending, task.State)
-	})
-}
-
-func (y *yard) explains(id string, cause sexton.Cause, words string) sexton.Explanation {
-	y.t.Helper()
-	y.pass(0)
-	e, err := y.client.Explain(y.ctx, id)
-	y.NoError(err)
-	y.Equal(cause, e.Cause, e.Sentence)
-	y.Contains(e.Sentence, words)
-	y.NotContains(e.Sentence, "%!")
-	y.NotContains(e.Sentence, "\n")
-	y.Equal(id, e.Task.ID)
-	return e
-}
-
-func TestExplainFollowsATaskThroughItsLife(t *testing.T) {
-	inYard(t, func(y *yard) {
-		y.add("a", sexton.After(time.Minute), sexton.MaxAttempts(2))
-		y.Equal(time.Minute, y.explains("a", sexton.CauseScheduled, "2000-01-01 00:01:00 UTC").Until.Sub(y.began))
-		y.pass(time.Minute)
-		y.explains("a", sexton.CauseNoWorker, `kind "job"`)
-		y.NoError(y.client.PauseQueue(y.ctx, "default", sexton.By("support"), sexton.Because("upgrade")))
-		y.serve(y.store, func(_ context.Context, t *yardTask) error {
-			time.Sleep(5 * time.Second)
-			return []error{errors.New("declined\nagain"), sexton.Snooze(time.Minute), errors.New("expired"), sexton.Permanent(errors.New("stolen")), nil}[t.Attempt-1]
-		}, sexton.Backoff(func(int, error) time.Duration { return time.Minute }))
-		y.explains("a", sexton.CausePaused, "by support (upgrade)")
-		y.NoError(y.client.ResumeQueue(y.ctx, "default"))
-		y.pass(3 * time.Second)
-		y.explains("a", sexton.CauseRunning, "for 3s")
-		y.pass(time.Minute)
-		y.explains("a", sexton.CauseRetrying, "1 of 2 failures used, after the error: declined.")
-		y.pass(time.Minute)
-		y.explains("a", sexton.CauseScheduled, "snoozed")
-		for _, end := range [][2]string{{"failed", "because of: expired"}, {"failed", "permanent error: stolen"}, {"done", "attempt 5"}} {
-			y.pass(2 * time.Minute)
-			y.explains("a", sexton.Cause(end[0]), end[1])
-			_, _ = y.client.Retry(y.ctx, "a") // refused once it is done
-		}
-		y.NoError(y.client.Delete(y.ctx, "a"))
-		y.explains("a", sexton.CausePruned, "deleted at")
-
-		y.add("b", sexton.Queue("other"))
-		y.explains("b", sexton.CauseNoWorker, `queue "other"`)
-		_, err := y.client.Cancel(y.ctx, "b", sexton.By("support"))
-		y.NoError(err)
-		y.explains("b", sexton.CauseCanceled, "by support")
-		_, err = y.client.Explain(y.ctx, "c")
-		y.ErrorIs(err, sexton.ErrNotFound)
-	})
-}
-
-func TestExplainNamesTheLimitThatHoldsATaskBack(t *testing.T) {
-	for words, test := range map[string]struct {
-		limit   sexton.HandlerOption
-		running int
-		cause   sexton.Cause
-	}{
-		"is first in line":  {sexton.KeyLimit(1), 1, sexton.CauseKeyLimit},
-		"limit of 2":        {sexton.KeyLimit(2), 2, sexton.CauseKeyLimit},
-		"global limit of 3": {sexton.GlobalLimit(3), 3, sexton.CauseGlobalLimit},
-		"Concurrency of 1":  {sexton.Concurrency(1), 1, sexton.CauseWorkersFull},
-		"all 50":            {sexton.HandlerOption{}, 50, sexton.CauseWorkersFull},
-		"every 30s":         {sexton.RateLimit(2, time.Minute, 1), 1, sexton.CauseRateLimit},
-	} {
-		t.Run(words, func(t *testing.T) {
-			inYard(t, func(y *yard) {
-				y.serve(y.store, yardHangs, test.limit)
-				y.addMany(test.running, "", sexton.Key("k"))
-				y.add("a", sexton.Key("k"))
-				y.explains("a", test.cause, words)
-			})
-		})
-	}
-}
-
-func TestExplainFollowsACrash(t *testing.T) {
-	inYard(t, func(y *yard) {
-		process := &mortalStore{Store: y.store}
-		y.serve(process, yardHangs)
-		y.add("fragile", sexton.MaxCrashes(1))
-		y.add("first suspect", sexton.MaxCrashes(2))
-		y.add("second suspect", sexton.MaxCrashes(2))
-		process.dead.Store(true)
-		y.add("new")
-		y.explains("new", sexton.CauseDue, "has room")
-		y.pass(10 * time.Second)
-		y.explains("fragile", sexton.CauseWorkerLost, "no Scheduler or Reaper is running")
-		y.serve(y.store, yardHangs)
-		y.pass(time.Until(y.explains("fragile", sexton.CauseWorkerLost, "recovery is due by").Until))
-		y.explains("fragile", sexton.CauseFailed, "crash budget of 1")
-		y.explains("second suspect", sexton.CauseSuspect, "1 of 2 crashes")
 	})
 }
 

@@ -5,7 +5,7 @@ route:
   routes:
     - matchers: ['alertname =~ "Sexton.*"']
       receiver: sexton-slack
-      group_by: [alertname, job]
+      group_by: [alertname, job, store]
       group_wait: 30s
       group_interval: 5m
       repeat_interval: 4h
@@ -17,11 +17,11 @@ receivers:
       # The file holds the URL of an incoming webhook, which is a secret and decides the channel.
       - api_url_file: /etc/alertmanager/sexton-slack-url
         send_resolved: true
-        title: '[{{ .Status }}] {{ .CommonLabels.alertname }} in {{ .CommonLabels.job }}'
+        title: '[{{ .Status }}] {{ .CommonLabels.alertname }} in {{ .CommonLabels.job }} {{ .CommonLabels.store }}'
         text: "{{ range .Alerts }}{{ .Annotations.summary }}\n{{ end }}"
 
 inhibit_rules:
   # Lag is no news where nobody takes the tasks.
   - source_matchers: ['alertname = "SextonNoWorker"']
     target_matchers: ['alertname = "SextonLagGrowing"']
-    equal: [job, kind, queue]
+    equal: [job, store, kind, queue]

@@ -1,0 +1,176 @@
+package sexton_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/sexton/sexton"
+)
+
+func (y *yard) overview() sexton.Overview {
+	y.t.Helper()
+	y.pass(0)
+	o, err := y.client.Overview(y.ctx, sexton.StatsRequest{})
+	y.NoError(err)
+	return o
+}
+
+// onlyProblem checks that one thing is wrong, and returns it.
+func (y *yard) onlyProblem(cause sexton.Cause, count int64, words ...string) sexton.Problem {
+	y.t.Helper()
+	problems := y.overview().Problems
+	y.Len(problems, 1)
+	p := problems[0]
+	y.Equal([]any{cause, count}, []any{p.Cause, p.Count}, p.Sentence)
+	for _, word := range words {
+		y.Contains(p.Sentence, word)
+	}
+	y.NotContains(p.Sentence, "%!")
+	return p
+}
+
+func TestOverviewSeesAKindThatOnlyErrs(t *testing.T) {
+	inYard(t, func(y *yard) {
+		y.serve(y.store, func(_ context.Context, t *yardTask) error {
+			if t.Args == "good" {
+				return nil
+			}
+			return errors.New("503 Service Unavailable")
+		}, sexton.Backoff(func(int, error) time.Duration { return time.Minute }))
+		y.add("alone")
+		y.Empty(y.overview().Problems, "one error is no news")
+		y.addMany(199, "")
+		y.pass(3*time.Minute + time.Second)
+		p := y.onlyProblem(sexton.CauseRetrying, 200, "800 errors", "none has succeeded.", "503 Service Unavailable")
+		y.Equal([]any{true, "job", "default", "alone"}, []any{p.Urgent, p.Kind, p.Queue, p.TaskID})
+
+		y.add("good")
+		y.Empty(y.overview().Problems)
+		y.pass(time.Minute)
+		y.onlyProblem(sexton.CauseRetrying, 200, "none has succeeded for 1m0s")
+		_, err := y.client.CancelAll(y.ctx, sexton.Filter{})
+		y.NoError(err)
+		y.Empty(y.overview().Problems)
+	})
+}
+
+func TestOverviewSeesAKilledWorkerAndKeepsItsTrace(t *testing.T) {
+	inYard(t, func(y *yard) {
+		process := &mortalStore{Store: y.store}
+		y.serve(process, yardHangs)
+		y.addMany(6, "")
+		y.Empty(y.overview().Problems)
+		killed := y.status().Workers[0].ID
+		process.dead.Store(true)
+		y.pass(70 * time.Second)
+		p := y.onlyProblem(sexton.CauseWorkerLost, 6, "6 tasks running", "no Scheduler or Reaper")
+		y.Equal([]any{true, killed}, []any{p.Urgent, p.Worker})
+		y.Equal(killed, y.status().Lost[0].ID)
+
+		y.serve(y.store, yardSucceeds)
+		y.pass(time.Minute)
+		y.False(y.onlyProblem(sexton.CauseWorkerLost, 6, killed, "took back 6").Urgent)
+		y.pass(15 * time.Minute)
+		y.Empty(y.overview().Problems)
+		lost := y.status().Lost
+		y.Equal([]any{1, killed, 6}, []any{len(lost), lost[0].ID, lost[0].Load[0].Running})
+	})
+}
+
+func TestOverviewSeesTasksBehindAHungKey(t *testing.T) {
+	inYard(t, func(y *yard) {
+		y.serve(y.store, yardHangs, sexton.KeyLimit(1))
+		y.add("hung", sexton.Key("k"))
+		y.addMany(300, "", sexton.Key("k"))
+		y.pass(59 * time.Second)
+		y.Empty(y.overview().Problems)
+		y.pass(time.Second)
+		y.onlyProblem(sexton.CauseHeld, 300, `"hung" is first in line`)
+		y.Zero(y.overview().Backlogs[0].Runnable)
+	})
+}
+
+func TestOverviewSeesAScheduleWhoseProcessIsGone(t *testing.T) {
+	inYard(t, func(y *yard) {
+		s := y.scheduler(y.store, sexton.Config{})
+		y.NoError(s.AddSchedule(sexton.Schedule{Name: "nightly", Cron: "0 3 * * *", Task: yardJob.With("")}))
+		y.start(s)
+		y.pass(time.Minute)
+		y.Empty(y.overview().Problems)
+		y.halt(s)
+		y.Equal("nightly", y.onlyProblem(sexton.CauseScheduleOrphaned, 0).Schedule)
+	})
+}
+
+func TestOverviewPutsUrgentProblemsFirstAndBlamesAPauseForWhatItHolds(t *testing.T) {
+	inYard(t, func(y *yard) {
+		y.NoError(y.client.PauseQueue(y.ctx, "mail", sexton.By("first"), sexton.Because("upgrade")))
+		y.NoError(y.client.PauseQueue(y.ctx, "mail", sexton.By("second")))
+		y.addMany(3, "", sexton.Queue("mail"))
+		y.pass(2 * time.Minute)
+		y.Equal("mail", y.onlyProblem(sexton.CausePaused, 3, "by first (upgrade)").Queue)
+		y.Equal(sexton.Backlog{Kind: "job", Queue: "mail", Cause: sexton.CausePaused}, y.overview().Backlogs[0])
+
+		y.serve(y.store, yardFails)
+		y.add("a")
+		y.add("b", sexton.Queue("other"))
+		var causes []sexton.Cause
+		for _, p := range y.overview().Problems {
+			causes = append(causes, p.Cause)
+		}
+		y.Equal([]sexton.Cause{sexton.CauseFailed, sexton.CauseNoWorker, sexton.CausePaused}, causes)
+	})
+}
+
+func TestRunnableCountsOnlyWhatMoreWorkersWouldStart(t *testing.T) {
+	for name, test := range map[string]struct {
+		limits   []sexton.HandlerOption
+		cause    sexton.Cause
+		runnable int64
+	}{
+		"full workers":              {nil, sexton.CauseWorkersFull, 150},
+		"rate":                      {[]sexton.HandlerOption{sexton.RateLimit(1, time.Hour, 5)}, sexton.CauseRateLimit, 0},
+		"global limit":              {[]sexton.HandlerOption{sexton.GlobalLimit(3)}, sexton.CauseGlobalLimit, 0},
+		"full under a global limit": {[]sexton.HandlerOption{sexton.GlobalLimit(60)}, sexton.CauseWorkersFull, 10},
+		"tenant's limit":            {[]sexton.HandlerOption{sexton.TenantLimit(2)}, "", 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inYard(t, func(y *yard) {
+				y.addMany(200, "", sexton.Tenant("t"))
+				y.Equal(sexton.Backlog{Kind: "job", Queue: "default", Cause: sexton.CauseNoWorker, Runnable: 200}, y.overview().Backlogs[0])
+				y.serve(y.store, yardHangs, test.limits...)
+				y.Equal(sexton.Backlog{Kind: "job", Queue: "default", Workers: 1, Cause: test.cause, Runnable: test.runnable}, y.overview().Backlogs[0])
+			})
+		})
+	}
+}
+
+func TestOperatorsCallsOnAStoreWithoutFeatures(t *testing.T) {
+	inYard(t, func(y *yard) {
+		y.serve(y.store, yardFails)
+		y.add("a")
+		y.client = y.scheduler(releasedStore{y.store}, sexton.Config{})
+		y.onlyProblem(sexton.CauseFailed, 1)
+		task, err := y.client.Wait(y.ctx, "a")
+		y.NoError(err)
+		y.Equal(sexton.Failed, task.State)
+		groups, err := y.client.DeadLetters(y.ctx)
+		y.NoError(err)
+		for _, f := range []sexton.Filter{{Pattern: groups[0].Pattern}, {Error: " no a "}, {State: sexton.Failed}} {
+			n, err := y.client.Count(y.ctx, f)
+			y.NoError(err)
+			y.Equal(1, n)
+		}
+		for _, err := range []error{
+			errOf(y.client.List(y.ctx, sexton.Filter{Tenant: "t"})),
+			errOf(y.client.DeleteAll(y.ctx, sexton.Filter{Parent: "p"})),
+			errOf(y.client.Reschedule(y.ctx, "a", time.Time{})),
+			errOf(y.client.Erase(y.ctx, sexton.Filter{Key: "k"})),
+			errOf(y.client.Operations(y.ctx, sexton.OperationsRequest{})),
+		} {
+			y.ErrorIs(err, errors.ErrUnsupported)
+		}
+	})
+}
