@@ -10,12 +10,6 @@ import (
 	"github.com/sexton/sexton"
 )
 
-func (y *yard) counted(n int, err error) int {
-	y.t.Helper()
-	y.NoError(err)
-	return n
-}
-
 func TestDeadLetterGroupSelectsExactlyItsTasks(t *testing.T) {
 	inYard(t, func(y *yard) {
 		s := y.serve(y.store, func(_ context.Context, t *yardTask) error { return sexton.Permanent(errors.New(t.Args)) })

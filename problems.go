@@ -26,6 +26,7 @@ type Problem struct {
 	TaskID   string // one of the tasks, which Explain tells more of
 	Worker   string
 	Watch    string
+	Key      string // of one of the watch's incidents
 	Schedule string
 }
 
@@ -191,18 +192,32 @@ func watchProblems(stats Stats, status Status) []Problem {
 		if n := c.Current[IncidentHalted]; n > 0 {
 			add(CauseHalted, c.Watch, n, "has %s", howMany(n, "halted incident"))
 		}
+		if c.Repeating > 0 {
+			add(CauseRepeating, c.Watch, c.Repeating, "compensates %s again and again, and may need Quiet", howMany(c.Repeating, "row"))
+			problems[len(problems)-1].Key = c.RepeatingKey
+		}
 	}
 	return problems
 }
 
+// scheduleProblems has one for each declared schedule that has lost its process, and one for all the stored ones that nothing fires.
 func (s *Scheduler) scheduleProblems(ctx context.Context, fleet store.Fleet) ([]Problem, error) {
-	schedules, err := s.declaredSchedules(ctx, fleet)
+	declared, err := s.declaredSchedules(ctx, fleet)
+	if err != nil {
+		return nil, err
+	}
 	var problems []Problem
-	for _, sc := range schedules {
+	for _, sc := range declared {
 		if sc.Hold == ScheduleNoProcess {
 			problems = append(problems, Problem{Cause: CauseScheduleOrphaned, Urgent: true, Schedule: sc.Name,
 				Sentence: phrase("The schedule %s does not fire, as no live process has it.", sc.Name)})
 		}
+	}
+	// Stored ones are named after customers, so Schedule, which is a label in the metrics, stays empty.
+	stalled, err := s.stalledSchedules(ctx)
+	if len(stalled) > 0 {
+		problems = append(problems, Problem{Cause: CauseScheduleOrphaned, Urgent: true,
+			Sentence: phrase("Stored schedules do not fire, such as %s. %s", stalled[0].Name, stalled[0].Why)})
 	}
 	return problems, err
 }

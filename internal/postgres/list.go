@@ -63,12 +63,12 @@ func newSearch(req store.ListRequest) *search {
 		conditions = append(conditions, `(select reason from sexton.event where seq = found.seq order by step desc limit 1) is distinct from 'superseded'`,
 			`not exists (select from sexton.undoing u where u.seq = found.seq)`)
 	}
-	q.matches = `select seq from ` + source(req) + ` found where ` + strings.Join(conditions, ` and `)
+	q.matches = `select seq from ` + searched(req) + ` found where ` + strings.Join(conditions, ` and `)
 	return q
 }
 
-// source returns the smallest table that has a row for each task that the request may select.
-func source(req store.ListRequest) string {
+// searched returns the smallest table that has a row for each task that the request may select.
+func searched(req store.ListRequest) string {
 	const isLastError = `e.error is not null and e.step = (select max(step) from sexton.event where seq = e.seq and error is not null)`
 	switch {
 	case req.State == store.Pending:

@@ -84,12 +84,6 @@ func (s *Store) Stats(ctx context.Context, req store.StatsRequest) (store.Stats,
 		totals = `
 			select kind, queue, state, reason, sum(n)::bigint from ` + allChanges + `
 			where state <> '' group by 1, 2, 3, 4 order by 1, 2, 3, 4`
-		incidents = `
-			select kind,
-				(select coalesce(jsonb_object_agg(status, n), '{}') from (
-					select status, count(*) as n from sexton.incident where watch = kind group by 1) statuses),
-				coalesce(sum(n) filter (where reason = 'opened'), 0)::bigint, coalesce(sum(n) filter (where reason = 'abandoned'), 0)::bigint
-			from ` + allChanges + ` where queue = '' group by kind order by kind`
 		series = `
 			select at, sum(done)::bigint, sum(failed)::bigint, sum(retried)::bigint, max(lag)
 			from (select at, done, failed, retried, lag from sexton.point union all select at, done, failed, retried, lag from sexton.tally_point) p
@@ -111,7 +105,7 @@ func (s *Store) Stats(ctx context.Context, req store.StatsRequest) (store.Stats,
 			return []any{&c.Kind, &c.Queue, &c.Pending, &c.Running, &c.Done, &c.Failed, &c.Canceled, &c.Due, (*Duration)(&c.Lag)}
 		}),
 		Collect(SQL(totals), &stats.Totals, func(t *store.Total) []any { return []any{&t.Kind, &t.Queue, &t.To, &t.Reason, &t.Count} }),
-		Collect(SQL(incidents), &stats.Incidents, func(c *store.IncidentCount) []any { return []any{&c.Watch, &c.Current, &c.Opened, &c.Abandoned} }),
+		incidentCounts(&stats.Incidents),
 	}
 	if req.Series > 0 {
 		statements = append(statements, Collect(SQL(series, req.Series.Microseconds()), &stats.Series,

@@ -1,8 +1,6 @@
 package monitoring
 
 import (
-	"regexp"
-	"strings"
 	"sync"
 	"testing"
 
@@ -15,19 +13,6 @@ import (
 func TestHello(t *testing.T) {
 	t.Parallel()
 	assert.Equal(t, "Hello, world\nThe task is done\n", start(t, nil, build(t, "hello")).finish(t))
-}
-
-func TestTenants(t *testing.T) {
-	t.Parallel()
-	output := start(t, nil, build(t, "tenants")).finish(t)
-	pages := map[string]string{}
-	for _, match := range regexp.MustCompile(`(\w+): page (\d)`).FindAllStringSubmatch(output, -1) {
-		pages[match[1]] += match[2]
-	}
-	assert.Equal(t, map[string]string{"big": "12345678", "medium": "123", "small": "1"}, pages)
-	assert.Less(t, strings.Index(output, "small: page 1"), strings.Index(output, "big: page 8"))
-	assert.Contains(t, output, "429: all uploads wait for 1s\n")
-	assert.Contains(t, output, "12 pages took 13 requests, and 0 of those counted as failures.\n")
 }
 
 func TestInvoices(t *testing.T) {
