@@ -1,6 +1,7 @@
 package sexton
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -129,7 +130,7 @@ func newCapacity(fleet store.Fleet) capacity {
 	for i, w := range fleet.Workers {
 		ofKind, inQueue := map[string]int{}, map[string]int{}
 		for _, load := range w.Load {
-			slots := load.Running
+			slots := cmp.Or(load.Batches, load.Running)
 			ofKind[load.Kind] += slots
 			inQueue[load.Queue] += slots
 			c.running[load.Kind] += slots

@@ -148,9 +148,9 @@ func TestExplainNamesWhatHoldsATenantOrABatch(t *testing.T) {
 		running int
 		words   string
 	}{
-		//LATER		sexton.CauseTenantLimit: {sexton.TenantLimit(2), 2, `tenant "t" is at its limit of 2`},
-		//LATER		sexton.CauseTenantRate:  {sexton.TenantRate(2, time.Minute, 1), 1, `tenant "t" is limited to one start every 30s`},
-		sexton.CauseTenantTurn: {sexton.Concurrency(3), 3, `the turn of its tenant "t"`},
+		sexton.CauseTenantLimit: {sexton.TenantLimit(2), 2, `tenant "t" is at its limit of 2`},
+		sexton.CauseTenantRate:  {sexton.TenantRate(2, time.Minute, 1), 1, `tenant "t" is limited to one start every 30s`},
+		sexton.CauseTenantTurn:  {sexton.Concurrency(3), 3, `the turn of its tenant "t"`},
 	} {
 		t.Run(string(cause), func(t *testing.T) {
 			inYard(t, func(y *yard) {

@@ -134,7 +134,7 @@ func TestRunnableCountsOnlyWhatMoreWorkersWouldStart(t *testing.T) {
 		"rate":                      {[]sexton.HandlerOption{sexton.RateLimit(1, time.Hour, 5)}, sexton.CauseRateLimit, 0},
 		"global limit":              {[]sexton.HandlerOption{sexton.GlobalLimit(3)}, sexton.CauseGlobalLimit, 0},
 		"full under a global limit": {[]sexton.HandlerOption{sexton.GlobalLimit(60)}, sexton.CauseWorkersFull, 10},
-		//LATER		"tenant's limit":            {[]sexton.HandlerOption{sexton.TenantLimit(2)}, "", 0},
+		"tenant's limit":            {[]sexton.HandlerOption{sexton.TenantLimit(2)}, "", 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inYard(t, func(y *yard) {

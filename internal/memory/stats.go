@@ -67,9 +67,16 @@ func (s *Store) Stats(ctx context.Context, req store.StatsRequest) (store.Stats,
 func (c *kindQueue) countAt(now instant) store.Count {
 	count := c.count
 	for _, lane := range c.lanes {
-		if lane.due(now) {
-			count.Due += lane.countDue(now, maxDue-count.Due)
-			count.Lag = max(count.Lag, now.sub(lane.first().at))
+		for _, sh := range lane.shares {
+			if c.kind.tenantOpens(sh.tenant, &c.kind.terms, now) > now {
+				continue
+			}
+			for _, q := range slices.AppendSeq([]*taskQueue{&sh.tasks}, maps.Values(sh.groups())) {
+				if q.due(now) {
+					count.Due += q.countDue(now, maxDue-count.Due)
+					count.Lag = max(count.Lag, now.sub(q.first().at))
+				}
+			}
 		}
 	}
 	return count

@@ -25,21 +25,21 @@ func endedAs(state store.State) string {
 	return fmt.Sprintf(eventsWhere, `e.state = '`+string(state)+`' and e.step = (select max(step) from sexton.event where seq = e.seq)`)
 }
 
-// search is a ListRequest as SQL. Only its arguments hold the request's texts.
-type search struct {
+// taskSearch is a ListRequest as SQL. Only its arguments hold the request's texts.
+type taskSearch struct {
 	args []any
 	// ranges has a row for each range of seqs to look in, and matches selects the seqs in one of them.
 	ranges, matches string
 }
 
-func (q *search) arg(value any) string {
+func (q *taskSearch) arg(value any) string {
 	q.args = append(q.args, value)
 	return "$" + strconv.Itoa(len(q.args))
 }
 
-// newSearch has req.Brief as its first argument, for selectTask.
-func newSearch(req store.ListRequest) *search {
-	q := &search{args: []any{req.Brief}, ranges: `select 0::bigint as first_seq, 9223372036854775807 as last_seq`}
+// newTaskSearch has req.Brief as its first argument, for selectTask.
+func newTaskSearch(req store.ListRequest) *taskSearch {
+	q := &taskSearch{args: []any{req.Brief}, ranges: `select 0::bigint as first_seq, 9223372036854775807 as last_seq`}
 	conditions := []string{`seq between r.first_seq and least(r.last_seq, ` + q.arg(cmp.Or(req.Before, math.MaxInt64)-1) + `)`}
 	for _, field := range [][2]string{{"kind", req.Kind}, {"queue", req.Queue}, {"key", req.Key}, {"tenant", req.Tenant}} {
 		if field[1] != "" {
@@ -61,7 +61,7 @@ func newSearch(req store.ListRequest) *search {
 	}
 	if req.Retryable {
 		conditions = append(conditions, `(select reason from sexton.event where seq = found.seq order by step desc limit 1) is distinct from 'superseded'`,
-			`not exists (select from sexton.undoing u where u.seq = found.seq)`)
+			`not sexton.is_undone(found.seq)`)
 	}
 	q.matches = `select seq from ` + searched(req) + ` found where ` + strings.Join(conditions, ` and `)
 	return q
@@ -90,7 +90,7 @@ func searched(req store.ListRequest) string {
 }
 
 // errorMatches returns the test of a column named error.
-func (q *search) errorMatches(req store.ListRequest) string {
+func (q *taskSearch) errorMatches(req store.ListRequest) string {
 	exactly := `strpos(error, ` + q.arg(req.Error) + `) > 0`
 	if !req.Loose {
 		return exactly
@@ -110,7 +110,7 @@ func (s *Store) poolFor(req store.ListRequest) Pool {
 
 // List implements [store.Store].
 func (s *Store) List(ctx context.Context, req store.ListRequest) ([]store.Task, error) {
-	q := newSearch(req)
+	q := newTaskSearch(req)
 	newest := ` order by seq desc limit ` + q.arg(req.Limit)
 	list := `
 		select ` + selectTask + `
@@ -124,7 +124,7 @@ func (s *Store) List(ctx context.Context, req store.ListRequest) ([]store.Task, 
 
 // Count implements [store.Store].
 func (s *Store) Count(ctx context.Context, req store.ListRequest) (int64, error) {
-	q := newSearch(req)
+	q := newTaskSearch(req)
 	var n int64
 	err := s.schema.Run(ctx, s.poolFor(req), Lookup,
 		SQL(`select count(*) from (`+q.ranges+`) r, lateral (`+q.matches+` offset 0) matches`, q.args...).Into(&n))

@@ -53,7 +53,7 @@ func (s *Store) Get(ctx context.Context, req store.GetRequest) (store.GetResult,
 			case when state = 'pending' then (
 				select count(distinct coalesce(batch, seq)) from sexton.running r where r.kind = t.kind and r.counted_tenant = t.tenant)
 			end,
-			state not in ('pending', 'running') and exists (select from sexton.undoing u where u.seq = t.seq)
+			state not in ('pending', 'running') and sexton.is_undone(seq)
 		from sexton.task_state t where id = $2`
 	if req.Tx != nil {
 		return s.getIn(ctx, req)
@@ -134,7 +134,7 @@ func (s *Store) Fleet(ctx context.Context, req store.FleetRequest) (store.Fleet,
 			select id, lease, started_at, seen_at, terms, load from sexton.lost_worker
 			where $1 and seen_at > now() - interval '24 hours' order by seen_at desc, id limit 100`
 		pauses = `select scope, name, actor, note, at, until from sexton.pause where coalesce(until > now(), true) order by scope, name`
-		loads  = `select worker, kind, queue, count(*) from sexton.running where $1 group by 1, 2, 3 order by 1, 2, 3`
+		loads  = `select worker, kind, queue, count(*), count(distinct batch) from sexton.running where $1 group by 1, 2, 3 order by 1, 2, 3`
 	)
 	type worker struct {
 		store.Worker
@@ -166,7 +166,7 @@ func (s *Store) Fleet(ctx context.Context, req store.FleetRequest) (store.Fleet,
 		Collect(SQL(pauses), &fleet.Pauses, func(p *store.Pause) []any {
 			return []any{&p.Scope, &p.Name, &p.Actor, &p.Note, &p.At, (*Time)(&p.Until)}
 		}),
-		Collect(SQL(loads, req.Load), &running, func(l *load) []any { return []any{&l.worker, &l.Kind, &l.Queue, &l.Running} }))
+		Collect(SQL(loads, req.Load), &running, func(l *load) []any { return []any{&l.worker, &l.Kind, &l.Queue, &l.Running, &l.Batches} }))
 	if err != nil {
 		return store.Fleet{}, err
 	}

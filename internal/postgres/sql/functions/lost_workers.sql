@@ -5,8 +5,9 @@
 create or replace function sexton.worker_ended() returns trigger language plpgsql as $$
 declare
     left_behind constant jsonb := (
-        select jsonb_agg(jsonb_build_object('Kind', kind, 'Queue', queue, 'Running', n) order by kind, queue)
-        from (select kind, queue, count(*) as n from sexton.running where worker = new.id group by kind, queue) loads);
+        select jsonb_agg(jsonb_build_object('Kind', kind, 'Queue', queue, 'Running', n, 'Batches', batches) order by kind, queue)
+        from (select kind, queue, count(*) as n, count(distinct batch) as batches
+              from sexton.running where worker = new.id group by kind, queue) loads);
 begin
     -- Leaving moves seen_at back to end the lease, and recovery does not touch it.
     if left_behind is not null or new.seen_at = old.seen_at and old.doubted_at is not null then

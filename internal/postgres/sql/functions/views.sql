@@ -30,9 +30,7 @@ from sexton.task_state;
 -- A delete from the view cancels the task if need be, and then removes it as the library would.
 create or replace function sexton.task_deleted() returns trigger language plpgsql as $$
 begin
-    perform sexton.change('cancel', array[old.id], '', session_user, 'deleted');
-    perform sexton.change('delete', array[old.id], '', session_user, '');
-    return old;
+    return case when sexton.delete_from_view(old.id) then old end;
 end $$;
 create or replace trigger task_deleted instead of delete on sexton.tasks for each row execute function sexton.task_deleted();
 
