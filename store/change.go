@@ -94,6 +94,7 @@ type PauseRequest struct {
 // was pruned or deleted before. An undo that has the key or tenant and is not yet enqueued is dropped.
 // A running attempt loses its hold. Nothing is undone, and no follow-up or alert is added.
 //
+// The key is taken out of the Names of operations on incidents.
 // Each ID stays taken as after Delete. A parent that stays sees an erased child that had not ended as canceled.
 // It belongs to FeatureOperations.
 type EraseRequest struct {

@@ -68,6 +68,7 @@ begin
     end if;
     if next_seq = 0 then
         perform sexton.erase_incidents_and_schedules(the_key, the_tenant);
+        update sexton.operation set names = array_remove(names, the_key) where names @> array[the_key] and scope = 'incident';
         perform sexton.erase_undos(the_key, the_tenant);
         perform sexton.erase_claim_state(the_key, the_tenant);
     end if;
