@@ -136,6 +136,15 @@ func TestOutageSplitsABatchFurtherWithEachRetry(t *testing.T) {
 	})
 }
 
+func TestBatchThatIsToldToWaitIsNotSplit(t *testing.T) {
+	inYard(t, func(y *yard) {
+		y.addEach("ab", sexton.MaxAttempts(2))
+		_, calls := y.serveBatches(y.store, 10, 0, func(context.Context, *jobBatch) error { return sexton.RetryAfter(time.Second, errors.New("429")) })
+		y.pass(time.Hour)
+		y.Equal([]string{"ab@0s", "ab@1s"}, calls.all())
+	})
+}
+
 func TestSplitBatchKeepsTheOrderOfItsKey(t *testing.T) {
 	inYard(t, func(y *yard) {
 		y.addEach("abcd", sexton.Key("k"))

@@ -208,15 +208,9 @@ func KeyLimit(n int) HandlerOption {
 // RateLimit lets all processes together start n attempts of the kind in each period,
 // evenly spaced, or up to burst at once after a quiet time.
 func RateLimit(n int, period time.Duration, burst int) HandlerOption {
-	return HandlerOption{func(h *worker.Handler) error {
-		if err := limit.Range("RateLimit's n", n, 1, limit.Workers); err != nil {
-			return err
-		}
-		// The Store counts in microseconds, and rounding up keeps within the rate.
-		h.Terms.Interval, h.Terms.Burst = (period/time.Duration(n) + time.Microsecond - 1).Truncate(time.Microsecond), burst
-		if err := limit.Range("RateLimit's period", period, time.Millisecond, limit.Duration); err != nil {
-			return err
-		}
-		return limit.Range("RateLimit's burst", burst, 1, int(min(limit.Workers, limit.Duration/h.Terms.Interval)))
+	return HandlerOption{func(h *worker.Handler) (err error) {
+		h.Terms.Burst = burst
+		h.Terms.Interval, err = tokenInterval("RateLimit", n, period, burst)
+		return err
 	}}
 }

@@ -94,6 +94,10 @@ func TestStartRefusesAHandlerThatItsStoreWouldRunWrongly(t *testing.T) {
 			"RegisterBatch": func(s *sexton.Scheduler) {
 				sexton.RegisterBatch(s, yardJob, 2, 0, func(context.Context, *jobBatch) error { return nil })
 			},
+			"TenantLimit": func(s *sexton.Scheduler) { sexton.Register(s, yardJob, yardSucceeds, sexton.TenantLimit(1)) },
+			"TenantRate": func(s *sexton.Scheduler) {
+				sexton.Register(s, yardJob, yardSucceeds, sexton.TenantRate(1, time.Second, 1))
+			},
 			"Isolation": func(s *sexton.Scheduler) {
 				sexton.Register(s, yardJob, yardSucceeds, sexton.Isolation(sql.LevelSerializable))
 			},

@@ -1,5 +1,5 @@
-// Tenants uploads each tenant's pages, in order, to an API that limits its callers.
-// The limits would hold just the same across many processes on Postgres.
+// Tenants sends webhooks for a big tenant and two small ones, and then mails each tenant a digest.
+// The turns and limits would hold just the same across many processes on Postgres.
 package main
 
 import (
@@ -9,55 +9,87 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/sexton/sexton"
 )
 
-type page struct {
-	Tenant string
-	Number int
-}
-
-var upload = sexton.NewKind[page]("upload")
+var (
+	webhook = sexton.NewKind[string]("webhook") // its argument is the URL
+	notice  = sexton.NewKind[string]("notice")  // a line of a digest
+)
 
 func main() {
-	api := httptest.NewServer(fakeAPI())
-	defer api.Close()
+	endpoints := httptest.NewServer(fakeEndpoints())
+	defer endpoints.Close()
 
 	ctx := context.Background()
-	s, err := sexton.NewScheduler(sexton.NewMemoryStore(), sexton.Config{})
+	s, err := sexton.NewScheduler(sexton.NewMemoryStore(), sexton.Config{Workers: 5})
 	check(err)
-	sexton.Register(s, upload, func(ctx context.Context, t *sexton.Task[page]) error { return put(ctx, api.URL, t.Args) },
-		sexton.KeyLimit(1),                   // one at a time for each tenant, in order
-		sexton.RateLimit(20, time.Second, 3), // for all tenants together
+	sexton.Register(s, webhook, func(ctx context.Context, t *sexton.Task[string]) error {
+		if err := post(ctx, t.Args); err != nil {
+			return err
+		}
+		// The notice inherits the tenant, and one batch never mixes tenants.
+		_, err := s.Enqueue(ctx, notice.With(t.Args, sexton.ID("notice-"+t.ID)))
+		return err
+	},
+		sexton.KeyLimit(1),    // one at a time for each endpoint, in order
+		sexton.TenantLimit(4), // no tenant has all five workers
 	)
-	check(s.Start(ctx))
+	sexton.RegisterBatch(s, notice, 1000, 2*time.Second, func(_ context.Context, b *sexton.Batch[string]) error {
+		fmt.Printf("Mail to %s: %d webhooks were delivered.\n", b.Tasks[0].Tenant, len(b.Tasks))
+		return nil
+	})
 
 	// The big tenant comes first, and still does not hold up the others.
-	var specs []sexton.Spec
-	for _, last := range []page{{"big", 8}, {"medium", 3}, {"small", 1}} {
-		for n := 1; n <= last.Number; n++ {
-			specs = append(specs, upload.With(page{last.Tenant, n}, sexton.Key(last.Tenant)))
+	tenants := []struct {
+		name                string
+		webhooks, endpoints int
+		receipts            []sexton.Receipt
+	}{{name: "big", webhooks: 400, endpoints: 20}, {name: "small", webhooks: 5, endpoints: 1}, {name: "tiny", webhooks: 2, endpoints: 1}}
+	for i, tenant := range tenants {
+		specs := make([]sexton.Spec, tenant.webhooks)
+		for n := range specs {
+			endpoint := fmt.Sprintf("/%s/%d", tenant.name, n%tenant.endpoints)
+			specs[n] = webhook.With(endpoints.URL+endpoint, sexton.Tenant(tenant.name), sexton.Key(endpoint))
+		}
+		tenants[i].receipts, err = s.EnqueueMany(ctx, specs)
+		check(err)
+	}
+	check(s.Start(ctx))
+
+	big := endTimes(ctx, s, tenants[0].receipts)
+	for _, tenant := range tenants[1:] {
+		last, ahead := endTimes(ctx, s, tenant.receipts)[tenant.webhooks-1], 0
+		for _, at := range big {
+			if at.Before(last) {
+				ahead++
+			}
+		}
+		fmt.Printf("%s was done after %d of big's %d webhooks.\n", tenant.name, ahead, len(big))
+	}
+	for _, tenant := range tenants {
+		for _, receipt := range tenant.receipts {
+			_, err := s.Wait(ctx, "notice-"+receipt.ID)
+			check(err)
 		}
 	}
-	receipts, err := s.EnqueueMany(ctx, specs)
-	check(err)
-
-	var attempts, failures int
-	for _, receipt := range receipts {
-		task, err := s.Wait(ctx, receipt.ID)
-		check(err)
-		attempts, failures = attempts+task.Attempt, failures+task.Failures
-	}
-	fmt.Printf("%d pages took %d requests, and %d of those counted as failures.\n", len(receipts), attempts, failures)
 	check(s.Stop(ctx))
 }
 
-func put(ctx context.Context, api string, p page) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPut, fmt.Sprintf("%s/%s/%d", api, p.Tenant, p.Number), nil)
+func endTimes(ctx context.Context, s *sexton.Scheduler, receipts []sexton.Receipt) (times []time.Time) {
+	for _, receipt := range receipts {
+		task, err := s.Wait(ctx, receipt.ID)
+		check(err)
+		times = append(times, task.EndedAt)
+	}
+	return times
+}
+
+func post(ctx context.Context, url string) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, nil)
 	if err != nil {
 		return err
 	}
@@ -66,41 +98,29 @@ func put(ctx context.Context, api string, p page) error {
 		return err
 	}
 	defer resp.Body.Close()
-
-	switch resp.StatusCode {
-	case http.StatusOK:
-		fmt.Printf("%s: page %d\n", p.Tenant, p.Number)
+	if resp.StatusCode == http.StatusOK {
 		return nil
-	case http.StatusTooManyRequests:
-		seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
-		wait := time.Duration(max(seconds, 1)) * time.Second
-		fmt.Printf("429: all uploads wait for %v\n", wait)
-		return sexton.SnoozeKind(wait) // costs no attempt
 	}
-	return fmt.Errorf("the API answered %s", resp.Status)
+
+	err = fmt.Errorf("the endpoint answered %s", resp.Status)
+	if seconds, bad := strconv.Atoi(resp.Header.Get("Retry-After")); bad == nil {
+		fmt.Printf("429: %s waits for %ds, and the other endpoints go on.\n", req.URL.Path, seconds)
+		return sexton.RetryAfter(time.Duration(seconds)*time.Second, err)
+	}
+	return err
 }
 
-// fakeAPI refuses two requests at once for a tenant, and runs out of quota at the seventh.
-func fakeAPI() http.Handler {
-	var (
-		busy     sync.Map
-		requests atomic.Int64
-	)
-	mux := http.NewServeMux()
-	mux.HandleFunc("PUT /{tenant}/{page}", func(w http.ResponseWriter, r *http.Request) {
-		if _, taken := busy.LoadOrStore(r.PathValue("tenant"), true); taken {
-			w.WriteHeader(http.StatusConflict)
-			return
-		}
-		defer busy.Delete(r.PathValue("tenant"))
-		if requests.Add(1) == 7 {
+// fakeEndpoints take 5 ms for a request. One of them refuses its first.
+func fakeEndpoints() http.Handler {
+	var refused atomic.Bool
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/big/7" && !refused.Swap(true) {
 			w.Header().Set("Retry-After", "1")
 			w.WriteHeader(http.StatusTooManyRequests)
 			return
 		}
-		time.Sleep(50 * time.Millisecond)
+		time.Sleep(5 * time.Millisecond)
 	})
-	return mux
 }
 
 func check(err error) {

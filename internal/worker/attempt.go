@@ -198,6 +198,7 @@ func (a *Attempt) setOutcome(outcome store.Outcome) (send bool) {
 // retire takes an attempt that has its outcome off the running ones. It needs the worker's lock.
 func (w *Worker) retire(a *Attempt, send bool) {
 	delete(w.running, a)
+	w.exchanges.ended++
 	if send {
 		w.exchanges.finished = append(w.exchanges.finished, a)
 	}

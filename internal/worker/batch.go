@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sexton/sexton/store"
 )
@@ -31,6 +32,8 @@ type batch struct {
 type part struct {
 	members []*Attempt
 	splits  int // how many led to it
+	// toldToWait says that its call returned RetryAfter. To split it would be to call again at once.
+	toldToWait atomic.Bool
 }
 
 func (w *Worker) newBatch(tasks []store.Task, token int64) *batch {
@@ -145,8 +148,8 @@ func (b *batch) callEnded(call *Attempt, outcome store.Outcome) {
 	}
 	split := call.part.mustSplit(outcome.Reason, undecided)
 	if split {
-		half := len(undecided) / 2
-		b.parts = append(b.parts, &part{undecided[half:], call.part.splits + 1}, &part{undecided[:half], call.part.splits + 1})
+		half, splits := len(undecided)/2, call.part.splits+1
+		b.parts = append(b.parts, &part{members: undecided[half:], splits: splits}, &part{members: undecided[:half], splits: splits})
 	} else {
 		ended = append(ended, undecided...)
 	}
@@ -167,7 +170,7 @@ func (b *batch) callEnded(call *Attempt, outcome store.Outcome) {
 // An ordinary error is most often an outage, in which smaller calls would fail too. So it is narrowed
 // down further with each retry, and all the way only where a task would otherwise fail for good.
 func (p *part) mustSplit(reason store.Reason, members []*Attempt) bool {
-	if len(p.members) == 1 || len(members) == 0 {
+	if len(p.members) == 1 || len(members) == 0 || p.toldToWait.Load() {
 		return false
 	}
 	switch reason {

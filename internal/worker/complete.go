@@ -92,9 +92,10 @@ func (a *Attempt) transact(ctx context.Context, req store.CompleteRequest) error
 	req.Write = func(tx any) ([]byte, error) {
 		begun = true
 		a.w.transactionBegan()
-		defer a.w.transactionEnded()
 		return write(tx)
 	}
+	a.w.transactionAsked()
+	defer func() { a.w.transactionEnded(begun) }()
 	err := a.outlastOutage(ctx, func() (bool, error) {
 		err := a.w.cfg.Store.Complete(ctx, req)
 		return !begun, err

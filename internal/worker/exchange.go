@@ -16,6 +16,8 @@ const (
 	// Once an exchange has mostBytes of outcomes, it takes only small ones. So it gets through
 	// a slow link in time, and large results keep no other task from being settled.
 	mostBytes, smallOutcome = 4 << 20, 1 << 10
+	// mostPostponed is how long free slots may wait for more to come free.
+	mostPostponed = 25 * time.Millisecond
 )
 
 // exchanges is what the worker has to send to the Store, and what it has sent.
@@ -24,9 +26,11 @@ type exchanges struct {
 	voids    *steady.Job // apart, so that its success does not pass for the end of an outage
 	auditNow signal
 
-	finished []*Attempt // with an outcome that no exchange has taken
-	inFlight map[*exchange]struct{}
-	token    int64
+	finished  []*Attempt // with an outcome that no exchange has taken
+	inFlight  map[*exchange]struct{}
+	token     int64
+	lastHints int64 // how many hints had come when the last exchange was prepared
+	ended     int   // how many attempts have ended since
 	// roomWasSplit says that two exchanges have each had a part of the room. A task needs a slot in its
 	// queue and one in its kind, so both may have missed it, and one more exchange is made after them.
 	roomWasSplit bool
@@ -64,15 +68,12 @@ func (w *Worker) prepare() *exchange {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	x := &w.exchanges
-	// A round trip costs as much as dozens of tasks, so an exchange that would be much smaller than one in flight waits for it.
-	for other := range x.inFlight {
-		if 3*w.room.offerSize() < 2*other.slots {
-			x.roomWasSplit = true
-			return nil
-		}
+	if w.postponeExchange() {
+		return nil
 	}
 	x.token++
 	e := &exchange{req: store.ExchangeRequest{Worker: w.lease.workerID, Token: x.token}, hints: w.wakeups.hints.Load()}
+	x.lastHints, x.ended = e.hints, 0
 	x.takeOutcomes(e)
 	if w.lease.valid && !w.stop.draining {
 		w.offerRoom(e)
@@ -86,6 +87,23 @@ func (w *Worker) prepare() *exchange {
 	x.roomWasSplit = x.roomWasSplit || e.slots > 0 && len(x.inFlight) > 0
 	x.inFlight[e] = struct{}{}
 	return e
+}
+
+// postponeExchange reports whether to wait for a larger one, since a round trip costs as much as dozens of tasks.
+func (w *Worker) postponeExchange() bool {
+	x := &w.exchanges
+	for other := range x.inFlight {
+		if 3*w.room.offerSize() < 2*other.slots {
+			x.roomWasSplit = true
+			return true
+		}
+	}
+	// Complete frees slots one by one. While handlers queue for the host's pool, new tasks would only join that queue.
+	if len(x.finished) == 0 && x.lastHints == w.wakeups.hints.Load() && w.transactions.backlog() > x.ended {
+		w.wakeups.after(mostPostponed)
+		return true
+	}
+	return false
 }
 
 // takeOutcomes moves as many outcomes to an exchange as it can carry. Two attempts at

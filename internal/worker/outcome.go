@@ -122,6 +122,9 @@ func (a *Attempt) interrupted(cause error) store.Outcome {
 
 func (a *Attempt) backoff(err error) time.Duration {
 	if retry, ok := errors.AsType[*RetryError](err); ok {
+		if a.part != nil {
+			a.part.toldToWait.Store(true)
+		}
 		return limit.Delay(retry.After)
 	}
 	return limit.Delay(a.handler.Backoff(a.failures(), err))

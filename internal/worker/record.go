@@ -43,7 +43,7 @@ func (w *Worker) sendRecords(ctx context.Context, records []store.Record) ([]sto
 
 // Report stores progress or a checkpoint.
 func (a *Attempt) Report(ctx context.Context, req store.ReportRequest) error {
-	if !a.Store().Features().Has(store.FeatureSafeguards) || !a.Batched() {
+	if !a.Store().Features().Has(store.FeatureSafeguards) {
 		req.Hold = a.Hold
 		return a.Store().Report(ctx, req)
 	}

@@ -1,0 +1,90 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/sexton/sexton/store"
+)
+
+// transactions counts those that handlers run on the host's pool, in Complete and StepTx.
+type transactions struct {
+	mu      sync.Mutex
+	waiting int // for a connection, or for their begin
+	open    int
+	ended   int         // how many ever have
+	timer   *time.Timer // fires when some are open, and none has ended for a lease
+	stalled error
+}
+
+func (w *Worker) transactionAsked() {
+	t := &w.transactions
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.waiting++
+}
+
+func (w *Worker) transactionBegan() {
+	t := &w.transactions
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.waiting--
+	if t.open++; t.open == 1 {
+		t.timer.Reset(w.cfg.Lease)
+	}
+}
+
+func (w *Worker) transactionEnded(begun bool) {
+	t := &w.transactions
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !begun {
+		t.waiting--
+		return
+	}
+	t.ended, t.stalled = t.ended+1, nil
+	if t.open--; t.open > 0 {
+		t.timer.Reset(w.cfg.Lease)
+	} else {
+		t.timer.Stop()
+	}
+}
+
+// backlog is how many more handlers wait for a connection than have one.
+func (t *transactions) backlog() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.waiting - t.open
+}
+
+// checkPool finds handlers that ask the pool for a second connection, which wait for good once such
+// handlers have them all. It tells those from transactions that are merely long by making a read.
+func (w *Worker) checkPool() {
+	t := &w.transactions
+	t.mu.Lock()
+	ended := t.ended
+	t.mu.Unlock()
+	ctx, cancel := context.WithTimeout(w.ctx, max(w.grace(), time.Second))
+	defer cancel()
+	_, _ = w.cfg.Store.Get(ctx, store.GetRequest{ID: "sexton:none"}) // any answer will do
+
+	t.mu.Lock()
+	if t.ended != ended || t.open == 0 || w.ctx.Err() != nil {
+		t.mu.Unlock()
+		return
+	}
+	known := t.stalled != nil
+	t.stalled = nil
+	if ctx.Err() != nil && w.lease.job.Err() == nil { // with heartbeats failing too, it is an outage
+		t.stalled = fmt.Errorf("the pool has no free connection, and none of the %d handlers inside Complete or StepTx has left it for %v: "+
+			"a call there such as Scheduler.Cancel or Enqueue waits for a second connection, so make it through WithTx, or enlarge the pool", t.open, w.cfg.Lease)
+	}
+	stalled := t.stalled
+	t.timer.Reset(w.cfg.Lease)
+	t.mu.Unlock()
+	if stalled != nil && !known {
+		w.cfg.Logger.Error("sexton: handlers are stuck in their transactions", "error", stalled)
+	}
+}
