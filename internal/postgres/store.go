@@ -125,15 +125,11 @@ func (s *Store) write(ctx context.Context, pool Pool, statements ...Statement) e
 }
 
 func (s *Store) writeAs(ctx context.Context, pool Pool, mode Mode, statements ...Statement) error {
-	var (
-		hints   string
-		standby bool
-	)
-	announce := SQL(`select sexton.announce($1, $2), `+hasStandby, s.channel, s.sender).Into(&hints, &standby)
+	var hints string
+	announce := SQL(`select sexton.announce($1, $2), `+hasStandby, s.channel, s.sender).Into(&hints, (*flag)(&s.standby))
 	if err := s.schema.Run(ctx, pool, mode, append(statements, announce)...); err != nil {
 		return err
 	}
-	s.standby.Store(standby)
 	if hints != "" {
 		s.hear(hints)
 	}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sexton/sexton"
@@ -37,12 +36,7 @@ func deployServer(t *testing.T) *pgserver.Server {
 // deployConnect is connect with a configuration.
 func deployConnect(t *testing.T, url string, cfg sexton.PostgresConfig) database {
 	t.Helper()
-	pool, err := pgxpool.New(t.Context(), url)
-	require.NoError(t, err)
-	t.Cleanup(pool.Close)
-	st, err := sexton.NewPostgresStore(pool, cfg)
-	require.NoError(t, err)
-	return database{url, pool, st}
+	return connectWith(t, url, cfg)
 }
 
 func deployMigrate(t *testing.T, url string) database {

@@ -35,10 +35,21 @@ func newDatabase(t *testing.T) database {
 // connect returns a pool and a store of their own, as another process would have.
 func connect(t *testing.T, url string) database {
 	t.Helper()
-	pool, err := pgxpool.New(t.Context(), url)
+	return connectWith(t, url, sexton.PostgresConfig{})
+}
+
+// connectWith is connect with settings for the store, and functions that change those of the pool.
+func connectWith(t *testing.T, url string, cfg sexton.PostgresConfig, changes ...func(*pgxpool.Config)) database {
+	t.Helper()
+	config, err := pgxpool.ParseConfig(url)
+	require.NoError(t, err)
+	for _, change := range changes {
+		change(config)
+	}
+	pool, err := pgxpool.NewWithConfig(t.Context(), config)
 	require.NoError(t, err)
 	t.Cleanup(pool.Close)
-	st, err := sexton.NewPostgresStore(pool, sexton.PostgresConfig{})
+	st, err := sexton.NewPostgresStore(pool, cfg)
 	require.NoError(t, err)
 	return database{url, pool, st}
 }

@@ -48,7 +48,7 @@ func Under(t testing.TB, databaseURL string, c Conditions) string {
 	if !slow && !pooled {
 		return databaseURL
 	}
-	if host := u.Hostname(); host != "127.0.0.1" && host != "localhost" {
+	if !isLoopback(u.Hostname()) {
 		t.Skip("only a test server on loopback can be put behind a proxy or a pooler")
 	}
 	query := u.Query()

@@ -3,7 +3,7 @@
 // [URL] and [Pool] make a database on a server that the test binary shares. That server is the first of:
 //
 //  1. the one at SEXTON_TEST_DATABASE_URL, whose role must be allowed to create databases;
-//  2. a container, if a Docker engine answers promptly and SEXTON_TEST_POSTGRES_BIN is not set;
+//  2. a container, if a Docker engine answers and SEXTON_TEST_POSTGRES_BIN is not set;
 //  3. one started from local binaries.
 //
 // With none of these the tests skip, or fail if the variable CI is set.
