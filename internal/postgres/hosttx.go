@@ -41,13 +41,6 @@ func (s Schema) QueryIn(ctx context.Context, tx any, statement Statement, dest .
 	return fmt.Errorf("%w: a transaction of type %T", errors.ErrUnsupported, tx)
 }
 
-// Transact is transact with the host's own isolation level.
-func (s Schema) Transact(ctx context.Context, pool *pgxpool.Pool, db *sql.DB, first string, fn func(tx any) error) error {
-	return (&Store{schema: s, pool: pool}).transact(ctx, db, sql.LevelDefault, first, func(tx any) (Statement, error) {
-		return SQL("select 1"), fn(tx)
-	})
-}
-
 // beginModes holds what follows BEGIN or SET TRANSACTION for each level that Postgres has.
 var beginModes = map[sql.IsolationLevel]string{
 	sql.LevelDefault:         "read write",
@@ -58,8 +51,8 @@ var beginModes = map[sql.IsolationLevel]string{
 	sql.LevelSerializable:    "read write, isolation level serializable",
 }
 
-// txBody does the host's part of a transaction. It returns the statement that must come last,
-// which is written as for QueryIn, returns one value that is ignored, and raises an error to stop the commit.
+// txBody does the host's part of a transaction. It returns the statement that must come last. That is written
+// as for QueryIn, returns the hints that this process should hear after the commit, and raises an error to stop the commit.
 type txBody func(tx any) (last Statement, err error)
 
 // transact runs first, fn and fn's last statement in a transaction, and commits if all succeed.
@@ -70,20 +63,30 @@ func (s *Store) transact(ctx context.Context, db *sql.DB, level sql.IsolationLev
 		return fmt.Errorf("%w: Postgres has no isolation level %v", store.ErrInvalid, level)
 	}
 	setup := mode + "; " + s.schema.Qualify(first)
-	var waitCanceled bool
+	var (
+		hints        sql.NullString
+		waitCanceled bool
+	)
 	if db == nil {
-		waitCanceled, err = s.transactPgx(ctx, setup, fn)
+		waitCanceled, err = s.transactPgx(ctx, setup, fn, &hints)
 	} else {
 		// database/sql hides the server's warnings, so any wait may have been canceled.
-		waitCanceled, err = s.standby.Load(), s.transactSQL(ctx, db, setup, fn)
+		err = s.transactSQL(ctx, db, setup, fn, &hints)
+		waitCanceled = s.standby.Load()
 	}
-	if err == nil && waitCanceled {
+	if err != nil {
+		return err
+	}
+	if hints.String != "" {
+		s.hear(hints.String)
+	}
+	if waitCanceled {
 		return s.schema.Run(ctx, s.recordPool(), Call) // see standby.go
 	}
-	return err
+	return nil
 }
 
-func (s *Store) transactPgx(ctx context.Context, setup string, fn txBody) (waitCanceled bool, _ error) {
+func (s *Store) transactPgx(ctx context.Context, setup string, fn txBody, hints *sql.NullString) (waitCanceled bool, _ error) {
 	err := use(ctx, s.pool, func(conn *pgxpool.Conn) (err error) {
 		var tx pgx.Tx
 		if err := bounded(ctx, func(ctx context.Context) (err error) {
@@ -99,9 +102,9 @@ func (s *Store) transactPgx(ctx context.Context, setup string, fn txBody) (waitC
 		}
 		standby := s.standby.Load()
 		if !standby && tracerOf(conn.Conn()) == nil {
-			return s.schema.Explain(bounded(ctx, func(ctx context.Context) error { return s.commitWith(ctx, tx, last) }))
+			return s.schema.Explain(bounded(ctx, func(ctx context.Context) error { return s.commitWith(ctx, tx, last, hints) }))
 		}
-		if err := s.schema.QueryIn(ctx, tx, last, nil); err != nil {
+		if err := s.schema.QueryIn(ctx, tx, last, hints); err != nil {
 			return err
 		}
 		commit := func() error { return bounded(ctx, tx.Commit) }
@@ -115,9 +118,9 @@ func (s *Store) transactPgx(ctx context.Context, setup string, fn txBody) (waitC
 }
 
 // commitWith saves a round trip by sending the last statement and the commit together, which a QueryTracer would not see.
-func (s *Store) commitWith(ctx context.Context, tx pgx.Tx, last Statement) error {
+func (s *Store) commitWith(ctx context.Context, tx pgx.Tx, last Statement, hints *sql.NullString) error {
 	var batch pgx.Batch
-	batch.Queue(s.schema.Qualify(last.SQL), last.Args...)
+	batch.Queue(s.schema.Qualify(last.SQL), last.Args...).QueryRow(func(row pgx.Row) error { return row.Scan(hints) })
 	batch.Queue("commit")
 	if err := tx.SendBatch(ctx, &batch).Close(); err != nil {
 		return err
@@ -129,7 +132,7 @@ func (s *Store) commitWith(ctx context.Context, tx pgx.Tx, last Statement) error
 	return nil
 }
 
-func (s *Store) transactSQL(ctx context.Context, db *sql.DB, setup string, fn txBody) error {
+func (s *Store) transactSQL(ctx context.Context, db *sql.DB, setup string, fn txBody, hints *sql.NullString) error {
 	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
@@ -142,7 +145,7 @@ func (s *Store) transactSQL(ctx context.Context, db *sql.DB, setup string, fn tx
 	if err != nil {
 		return err
 	}
-	if err := s.schema.QueryIn(ctx, tx, last, new(any)); err != nil {
+	if err := s.schema.QueryIn(ctx, tx, last, hints); err != nil {
 		return err
 	}
 	return tx.Commit()

@@ -21,6 +21,7 @@ const (
 	lockNotAvailable  = "55P03"
 	undefinedSchema   = "3F000"
 	undefinedFunction = "42883"
+	undefinedType     = "42704"
 	notPrepared       = "26000"
 	wrongFormat       = "SX001"
 	holdLost          = "SX002"
@@ -179,7 +180,7 @@ func (s Schema) batch(ctx context.Context, conn *pgx.Conn, statements []Statemen
 // Explain turns the server's errors that a caller can act on into those of the store contract.
 func (s Schema) Explain(err error) error {
 	switch code(err) {
-	case undefinedSchema, undefinedFunction:
+	case undefinedSchema, undefinedFunction, undefinedType:
 		return fmt.Errorf("%w: schema %q is not migrated: call Migrate, or apply the SQL from Migrations (%w)", store.ErrSchema, string(s), err)
 	case wrongFormat:
 		return fmt.Errorf("%w: %w", store.ErrSchema, err)

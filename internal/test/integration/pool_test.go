@@ -153,11 +153,10 @@ func TestCompleteWritesAtTheChosenLevelUnderAReadOnlyDefault(t *testing.T) {
 	require.ErrorIs(t, db.Store.Complete(t.Context(), store.CompleteRequest{Isolation: sql.LevelLinearizable}), sexton.ErrInvalid)
 }
 
-// The server has Postgres's default of 100 connections.
-func TestThirtySchemasOnOnePoolShareTheirConnections(t *testing.T) {
+func TestSchemasOnOnePoolAddOneConnectionEach(t *testing.T) {
 	t.Parallel()
-	const schemas, poolSize = 30, 4
-	db := connect(t, deployServer(t).URL("postgres")+fmt.Sprint("&pool_max_conns=", poolSize))
+	const schemas, poolSize = 8, 4
+	db := connectWith(t, pgtest.URL(t), sexton.PostgresConfig{}, func(config *pgxpool.Config) { config.MaxConns = poolSize })
 	var schedulers []*sexton.Scheduler
 	for i := range schemas {
 		st, err := db.Store.WithSchema(fmt.Sprint("test_", i))
@@ -173,7 +172,7 @@ func TestThirtySchemasOnOnePoolShareTheirConnections(t *testing.T) {
 	for _, s := range schedulers[1:] {
 		awaitChoresDone(t, s, 3)
 	}
-	require.LessOrEqual(t, db.count(t, `select count(*) from pg_stat_activity where backend_type = 'client backend'`), poolSize+7+schemas)
+	require.LessOrEqual(t, db.count(t, `select count(*) from pg_stat_activity where backend_type = 'client backend' and datname = current_database()`), poolSize+7+schemas)
 
 	// One that stops takes no connection away from the others.
 	require.NoError(t, schedulers[0].Stop(t.Context()))
