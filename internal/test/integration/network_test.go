@@ -111,8 +111,7 @@ func TestCompleteWhoseReplyIsLostWritesOnce(t *testing.T) {
 	far, proxy := db.behindProxy(t)
 	s := newScheduler(t, db.Store, sexton.Config{})
 	id := enqueue(t, s, chore.With("", sexton.MaxAttempts(5)))
-	// Only Complete ends a transaction with a simple query, whose message is its length and its text.
-	proxy.DropReply("\x00\x00\x00\x0bcommit\x00")
+	proxy.DropReply(".complete_attempts(") // the commit goes in the same request
 	returned := make(chan error, 5)
 	worker := choreWorker(t, far.Store, sexton.Config{}, func(ctx context.Context, t *choreTask) error {
 		err := writeLedger(ctx, t)
