@@ -138,12 +138,12 @@ func TestOldBuildAndNewDrainOneDatabaseTogether(t *testing.T) {
 // The release's own suite sends every statement that its build has.
 func TestOldBuildPassesItsConformanceSuiteOnTodaysFormat(t *testing.T) {
 	t.Parallel()
-	url, code := pgtest.URL(t), checkOutFirstRelease(t)
+	pool, code := pgtest.Pool(t), checkOutFirstRelease(t)
 	// The release runs every file of its one migration, and puts its own schema in place of this name.
-	later := strings.Join(must(sexton.NewPostgresStore(new(pgxpool.Pool), sexton.PostgresConfig{})).Migrations()[1:], "\n")
+	later := strings.Join(must(sexton.NewPostgresStore(pool, sexton.PostgresConfig{})).Migrations()[1:], "\n")
 	later = strings.ReplaceAll(later, `"sexton".`, "sexton.")
 	require.NoError(t, os.WriteFile(code+"/internal/postgres/migrations/0001/z_later_formats.sql", []byte(later), 0o644))
 
-	output := runIn(t, code, "env", "SEXTON_TEST_DATABASE_URL="+url, "go", "test", "-vet=off", "-v", "-run", "^TestConformance$", "./internal/pgtests")
+	output := runIn(t, code, "env", "SEXTON_TEST_DATABASE_URL="+pool.Config().ConnString(), "go", "test", "-vet=off", "-v", "-run", "^TestConformance$", "./internal/pgtests")
 	assert.Greater(t, strings.Count(output, "--- PASS"), 100)
 }
