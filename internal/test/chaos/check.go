@@ -22,8 +22,17 @@ var checks = []struct {
 	{"cancels and retries are those that were asked for", checkOperators},
 	{"each cron tick has one task", checkTicks},
 	{"each incident ended once, within its budget", checkIncidents},
-	{"GlobalLimit and KeyLimit held", checkLimits},
+	{"every limit held", checkLimits},
+	{"each tenant kept to its rate", checkRates},
 	{"each key's tasks ran in order", checkKeyOrder},
+	{"no older debounced task started after a newer", checkDebounce},
+	{"each batch had one key and one tenant", checkBatches},
+	{"each StepTx wrote once", checkStepWrites},
+	{"each replay saw the same values", checkReplays},
+	{"each signal was taken at most once, in order, and none was stranded", checkSignals},
+	{"each join saw every child ended", checkJoins},
+	{"each undo that was owed ran once, in order, and no other", checkUndos},
+	{"no workflow is left waiting", checkNoneWaits},
 	{"no process died or hung by itself", checkExits},
 	{"the run was not vacuous", checkCoverage},
 }
@@ -45,7 +54,7 @@ func checkKept(e *evidence, v *verdict) {
 		if acknowledged[n.ID] > 0 {
 			delete(acknowledged, n.ID)
 			t := e.tasks[n.ID]
-			v.expect(t != nil && t.Kind == n.Kind && t.Key == n.Key && t.Payload == n.Payload, "%s was acknowledged as %v, and is %v", n.ID, n, t)
+			v.expect(t != nil && t.Kind == n.Kind && t.Key == n.Key && t.Tenant == n.Tenant && t.Payload == n.Payload, "%s was acknowledged as %v, and is %v", n.ID, n, t)
 		}
 	}
 }
@@ -69,7 +78,7 @@ func checkAskedFor(e *evidence, v *verdict) {
 			continue
 		}
 		want := 0
-		if t.State == "done" && t.Kind != "plain" && strings.Contains(t.Payload, "FollowUp") {
+		if t.State == "done" && t.completes() && t.script().FollowUp {
 			want = 1
 		}
 		v.expect(offers[t.ID] > 0 && adds[t.ID] <= 1 && followUps[t.ID] == want,
@@ -86,7 +95,7 @@ func checkLedger(e *evidence, v *verdict) {
 	for _, t := range e.tasks {
 		var want []int
 		// An incident's task may end done without Complete.
-		if t.State == "done" && t.Kind != "plain" && (len(writers[t.ID]) > 0 || !strings.HasPrefix(t.Kind, "sexton:")) {
+		if t.State == "done" && t.completes() && (len(writers[t.ID]) > 0 || !strings.HasPrefix(t.Kind, "sexton:")) {
 			want = []int{t.Attempt}
 		}
 		v.expect(slices.Equal(writers[t.ID], want), "%s is %s at attempt %d, and has ledger rows from attempts %v", t.ID, t.State, t.Attempt, writers[t.ID])
@@ -113,6 +122,8 @@ func legal(t *task) bool {
 	)
 	for _, ev := range t.history {
 		from, to := []string{"running"}, "pending"
+		// A step that ends renews the budgets, and the history does not show it. So a workflow may go on past them.
+		renewed := t.Kind == "workflow" && ev.To == "pending"
 		switch ev.Reason {
 		case "enqueued":
 			from = []string{""}
@@ -123,15 +134,21 @@ func legal(t *task) bool {
 		case "permanent":
 			to = "failed"
 		case "error", "panic", "timeout":
-			if failures++; failures >= t.MaxAttempts {
+			if failures++; failures >= t.MaxAttempts && !renewed {
 				to = "failed"
 			}
 		case "worker_lost":
-			if crashes++; crashes >= t.MaxCrashes {
+			if crashes++; crashes >= t.MaxCrashes && !renewed {
 				to = "failed"
 			}
-		case "snoozed", "interrupted", "unseen":
-		case "canceled":
+		case "snoozed", "interrupted", "unseen", "waiting":
+		case "woken":
+			if from = []string{"pending"}; last.Reason != "waiting" {
+				return false
+			}
+		case "superseded":
+			from, to = []string{"pending"}, "canceled"
+		case "canceled", "parent_ended":
 			from, to = []string{"pending", "running"}, "canceled"
 		case "retried":
 			from, failures, crashes = []string{"failed", "canceled"}, 0, 0
@@ -151,7 +168,8 @@ func checkRuns(e *evidence, v *verdict) {
 	runs := map[string][]int{}
 	for _, n := range e.notes[started] {
 		t := e.tasks[n.ID]
-		v.expect(t != nil && n.Attempt <= t.Attempt && !slices.Contains(runs[n.ID], n.Attempt) &&
+		// The parts of a batch that is split run again within their attempt.
+		v.expect(t != nil && n.Attempt <= t.Attempt && (t.Kind == "batched" || !slices.Contains(runs[n.ID], n.Attempt)) &&
 			!slices.ContainsFunc(t.history, func(ev event) bool { return ev.Attempt == n.Attempt && ev.Reason == "unseen" }),
 			"attempt %d of %s ran after attempts %v, and the record is %v", n.Attempt, n.ID, runs[n.ID], t)
 		runs[n.ID] = append(runs[n.ID], n.Attempt)
@@ -167,6 +185,10 @@ func checkOperators(e *evidence, v *verdict) {
 	for done, asked := range map[string]string{canceled: cancelAsked, retried: retryAsked} {
 		asks, acks := e.noted(asked), e.noted(done)
 		for _, t := range e.tasks {
+			if t.Kind == "child" && done == retried { // with its parent
+				v.expect(t.events(retried) <= min(t.events("parent_ended"), asks[t.Parent]), "%s was retried without its parent: %v", t.ID, t.history)
+				continue
+			}
 			// A call whose reply was lost may have counted, and a second Cancel adds no event.
 			if n := t.events(done); n > 0 || asks[t.ID] > 0 {
 				v.expect(min(acks[t.ID], 1) <= n && n <= asks[t.ID], "%s was %s %d times, for %d calls of which %d succeeded", t.ID, done, n, asks[t.ID], acks[t.ID])
@@ -202,65 +224,14 @@ func checkIncidents(e *evidence, v *verdict) {
 	}
 }
 
-func checkLimits(e *evidence, v *verdict) {
-	e.crowding(func(t *task, running, limit int) {
-		v.expect(running <= limit, "%s started as one of %d, under a limit of %d for kind %s and key %q", t.ID, running, limit, t.Kind, t.Key)
-	})
-}
-
-// crowding tells of each start under a limit how many attempts then held a place, itself included.
-//
-// An attempt surely holds its place from the start of its handler, which follows the commit of its claim, to
-// the event that ends it, which is stamped before its commit. All processes read the same machine's clock.
-// A handler that runs on after it was taken for dead has no place, and is left to the fence.
-func (e *evidence) crowding(each func(t *task, running, limit int)) {
-	limits := map[string]int{"global": globalLimit, "keyed": keyLimit, "ordered": 1}
-	starts := slices.SortedFunc(slices.Values(e.notes[started]), func(a, b note) int { return a.At.Compare(b.At) })
-	ends := map[[2]string][]time.Time{}
-	for _, n := range starts {
-		t := e.tasks[n.ID]
-		if t == nil || limits[t.Kind] == 0 {
-			continue
-		}
-		i := slices.IndexFunc(t.history, func(ev event) bool { return ev.From == "running" && ev.Attempt == n.Attempt })
-		if i >= 0 && t.history[i].At.After(n.At) {
-			group := [2]string{t.Kind, t.Key}
-			ends[group] = append(slices.DeleteFunc(ends[group], func(end time.Time) bool { return !end.After(n.At) }), t.history[i].At)
-			each(t, len(ends[group]), limits[t.Kind])
-		}
-	}
-}
-
-// checkKeyOrder takes the order from the producers: no handler may start before all earlier tasks of its key have ended.
-func checkKeyOrder(e *evidence, v *verdict) {
-	starts, seen, clearAt := map[string][]time.Time{}, map[string]bool{}, map[string]time.Time{}
-	for _, n := range e.notes[started] {
-		starts[n.ID] = append(starts[n.ID], n.At)
-	}
-	for _, n := range e.notes[offered] {
-		t := e.tasks[n.ID]
-		if n.Kind != "ordered" || t == nil || len(t.history) == 0 || seen[n.ID] {
-			continue
-		}
-		seen[n.ID] = true
-		for _, at := range starts[n.ID] {
-			v.expect(!at.Before(clearAt[n.Key]), "%s started %v before an earlier task of key %s ended", n.ID, clearAt[n.Key].Sub(at), n.Key)
-		}
-		if end := t.history[len(t.history)-1].At; end.After(clearAt[n.Key]) {
-			clearAt[n.Key] = end
-		}
-	}
-}
-
 func checkExits(e *evidence, v *verdict) {
 	v.expect(len(e.exits) == 0, "%s", strings.Join(e.exits, "; "))
 }
 
 func checkCoverage(e *evidence, v *verdict) {
-	tasks := len(e.noted(added, duplicate))
-	v.expect(tasks >= e.wantTasks, "%d tasks were acknowledged, of %d wanted", tasks, e.wantTasks)
+	v.expect(len(e.tasks) >= e.wantTasks, "there were %d tasks, of %d wanted", len(e.tasks), e.wantTasks)
 	v.expect(sum(e.faults) >= e.wantFaults, "%d faults were injected, of %d wanted", sum(e.faults), e.wantFaults)
-	for _, f := range deck {
+	for _, f := range faults {
 		v.expect(e.faults[f.name] > 0, "the run did not %s", f.name)
 	}
 	for _, c := range e.coverage() {

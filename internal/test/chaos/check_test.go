@@ -51,7 +51,7 @@ func (e *evidence) note(notes ...note) {
 func soundRun() *evidence {
 	e := &evidence{notes: map[string][]note{}, tasks: map[string]*task{}, faults: map[string]int{}, calm: second(3),
 		orders: map[string]string{"1": "mended", "2": "abandoned"}}
-	for _, f := range deck {
+	for _, f := range faults {
 		e.faults[f.name] = 1
 	}
 	e.add("hard", "ledger", "", 1, "claimed running", "worker_lost pending", "claimed running", "error pending",
@@ -175,7 +175,7 @@ func TestEachCheckCanFail(t *testing.T) {
 		"the run was not vacuous": {
 			"few tasks":       func(e *evidence) { e.wantTasks = 100 },
 			"few faults":      func(e *evidence) { e.wantFaults = 100 },
-			"a sort left out": func(e *evidence) { delete(e.faults, deck[0].name) },
+			"a sort left out": func(e *evidence) { delete(e.faults, faults[0].name) },
 			"no recovery":     func(e *evidence) { delete(e.tasks, "hard") },
 			"fence untried":   func(e *evidence) { e.notes[refused] = nil },
 			"limit untried":   func(e *evidence) { delete(e.tasks, "global0") },

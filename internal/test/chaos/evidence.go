@@ -4,9 +4,11 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,10 +18,11 @@ import (
 
 // evidence is all that the checker knows. It comes from files and plain SQL, and never through the library.
 type evidence struct {
-	notes  map[string][]note // by what they say, each process's in the order of its writing
-	tasks  map[string]*task
-	ledger []entry
-	orders map[string]string // ID to status
+	notes      map[string][]note // by what they say, each process's in the order of its writing
+	tasks      map[string]*task
+	ledger     []entry
+	stepLedger []stepRow
+	orders     map[string]string // ID to status
 
 	calm                  time.Time // when the last fault had cleared up
 	faults                map[string]int
@@ -29,7 +32,8 @@ type evidence struct {
 
 // task is a row of sexton.tasks, with its rows of sexton.history.
 type task struct {
-	ID, Kind, Key, Payload, State    string
+	ID, Kind, Key, Tenant, Parent    string
+	Payload, State                   string
 	Attempt, MaxAttempts, MaxCrashes int
 	Tick                             time.Time
 	history                          []event
@@ -47,6 +51,9 @@ type entry struct {
 	Attempt int
 	Subject string
 }
+
+// stepRow is a row of step_ledger, which a StepTx wrote.
+type stepRow struct{ Task, Step, Value string }
 
 func (e *evidence) read(ctx context.Context, pool *pgxpool.Pool, dir string) error {
 	e.notes, e.tasks, e.orders = map[string][]note{}, map[string]*task{}, map[string]string{}
@@ -77,12 +84,13 @@ func (e *evidence) read(ctx context.Context, pool *pgxpool.Pool, dir string) err
 			t          task
 			ev         event
 			en         entry
+			row        stepRow
 			id, status string
 		)
 		return errors.Join(
-			each(`select id, kind, coalesce(key, ''), payload, state, attempt, max_attempts, max_crashes,
+			each(`select id, kind, coalesce(key, ''), coalesce(tenant, ''), coalesce(parent, ''), payload, state, attempt, max_attempts, max_crashes,
 					coalesce((meta ->> 'sexton:tick')::timestamptz, 'epoch') from sexton.tasks`,
-				func() { e.tasks[t.ID] = new(t) }, &t.ID, &t.Kind, &t.Key, &t.Payload, &t.State, &t.Attempt, &t.MaxAttempts, &t.MaxCrashes, &t.Tick),
+				func() { e.tasks[t.ID] = new(t) }, &t.ID, &t.Kind, &t.Key, &t.Tenant, &t.Parent, &t.Payload, &t.State, &t.Attempt, &t.MaxAttempts, &t.MaxCrashes, &t.Tick),
 			each(`select id, at, coalesce(from_state, ''), to_state, reason, coalesce(worker, ''), attempt from sexton.history order by id, position`,
 				func() {
 					if t := e.tasks[id]; t != nil {
@@ -90,6 +98,7 @@ func (e *evidence) read(ctx context.Context, pool *pgxpool.Pool, dir string) err
 					}
 				}, &id, &ev.At, &ev.From, &ev.To, &ev.Reason, &ev.Worker, &ev.Attempt),
 			each(`select task, attempt, subject from ledger`, func() { e.ledger = append(e.ledger, en) }, &en.Task, &en.Attempt, &en.Subject),
+			each(`select task, step, value from step_ledger`, func() { e.stepLedger = append(e.stepLedger, row) }, &row.Task, &row.Step, &row.Value),
 			each(`select id::text, status from orders`, func() { e.orders[id] = status }, &id, &status))
 	})
 }
@@ -104,6 +113,25 @@ func (e *evidence) noted(what ...string) map[string]int {
 	}
 	return counts
 }
+
+// starts returns when each task's handler started, each time.
+func (e *evidence) starts() map[string][]time.Time {
+	starts := map[string][]time.Time{}
+	for _, n := range e.notes[started] {
+		starts[n.ID] = append(starts[n.ID], n.At)
+	}
+	return starts
+}
+
+func (t *task) script() (s script) {
+	_ = json.Unmarshal([]byte(t.Payload), &s) // a watch's payload is no script
+	return s
+}
+
+// completes reports whether the task's handler ends it with Complete.
+func (t *task) completes() bool { return t.Kind != "plain" && t.Kind != "workflow" }
+
+func (t *task) last() event { return t.history[len(t.history)-1] }
 
 func (t *task) ended() bool { return t.State == "done" || t.State == "failed" || t.State == "canceled" }
 
@@ -140,12 +168,16 @@ func (e *evidence) coverage() []count {
 			stale++
 		}
 	}
-	e.crowding(func(t *task, running, limit int) {
-		if running == limit {
-			full[t.Kind]++
+	e.occupancy(func(l limit, _ *task, running int) {
+		if running == l.most {
+			full[l.name]++
 		}
 	})
-	return []count{
+	var filled []count
+	for _, l := range limits {
+		filled = append(filled, count{"starts that filled " + l.name, full[l.name], true})
+	}
+	return slices.Concat([]count{
 		{"tasks acknowledged to a producer", len(e.noted(added, duplicate)), true},
 		{"enqueues repeated and found to be duplicates", len(e.notes[duplicate]), false},
 		{"attempts recovered from a lost worker", reasons["worker_lost"], true},
@@ -159,8 +191,10 @@ func (e *evidence) coverage() []count {
 		{"cron ticks", kinds["tick"], true},
 		{"incidents mended", orders["mended"], true},
 		{"incidents given up", orders["abandoned"], true},
-		{"starts that filled the GlobalLimit", full["global"], true},
-		{"starts that filled a KeyLimit above 1", full["keyed"], true},
-		{"starts under KeyLimit(1)", full["ordered"], true},
-	}
+		{"debounced tasks superseded", reasons["superseded"], true},
+		{"batches", len(e.notes[batchStarted]), true},
+		{"workflows", kinds["workflow"], true},
+		{"waits ended by a signal or a last child", reasons["woken"], true},
+		{"children canceled with their parent", reasons["parent_ended"], true},
+	}, e.workflowCoverage(), filled)
 }

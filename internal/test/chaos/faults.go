@@ -14,9 +14,6 @@ import (
 	"github.com/sexton/sexton/internal/steady"
 )
 
-// faultGap is the mean time from one fault to the next. Faults on different processes overlap.
-const faultGap = 580 * time.Millisecond
-
 // A fault strikes, lasts for at most its longest, and clears up. It reports whether it had any effect.
 type fault struct {
 	name    string
@@ -29,8 +26,8 @@ func aWorker(r *rig) []*process   { return r.workers }
 func aProducer(r *rig) []*process { return r.producers }
 func anyone(r *rig) []*process    { return slices.Concat(r.workers, r.producers) }
 
-// deck is shuffled and dealt again and again, so that even a short run has every sort of fault.
-var deck = []fault{
+// faults are shuffled and injected again and again, so that even a short run has every sort. Those on different processes overlap.
+var faults = []fault{
 	{"kill -9 a worker", aWorker, lease, kill},
 	{"kill -9 a producer", aProducer, lease, kill},
 	{"freeze a worker briefly", aWorker, lease, freeze},
@@ -41,24 +38,25 @@ var deck = []fault{
 	{"kill a process's backends", anyone, 0, killBackends},
 	{"cut a process's connections", anyone, 2 * lease, cut},
 	{"silence a process's connections", anyone, 6 * lease, silence},
+	{"pause a kind", anyone, lease / 2, pause},
 	// The first marker is the end of a message's length, and then all of its text.
 	{"drop the reply to Complete's commit", aWorker, 0, dropReply("\x0bcommit\x00")},
 	{"drop the reply to a claim's commit", aWorker, 0, dropReply(".claim(")},
 	{"drop the reply to a producer's commit", aProducer, 0, dropReply("commit")},
 }
 
-// storm injects faults until there have been enough, and returns once all have cleared up.
-func (r *rig) storm(ctx context.Context) error {
+// injectFaults goes on until there have been enough, and returns once all have cleared up.
+func (r *rig) injectFaults(ctx context.Context) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	var (
 		rng          = rand.New(rand.NewPCG(r.seed, 0))
 		began, shown = time.Now(), time.Now()
-		hand         []int
+		shuffled     []int
 		wg           sync.WaitGroup
 		over         atomic.Bool
 	)
-	for steady.Sleep(ctx, time.Duration(rng.Int64N(int64(2*faultGap)))) {
+	for steady.Sleep(ctx, time.Duration(rng.Int64N(int64(2*r.faultGap)))) {
 		show := time.Since(shown) > 5*time.Second
 		if show {
 			shown = time.Now()
@@ -66,11 +64,11 @@ func (r *rig) storm(ctx context.Context) error {
 		if r.enough(ctx, time.Since(began), show) {
 			break
 		}
-		if len(hand) == 0 {
-			hand = rng.Perm(len(deck))
+		if len(shuffled) == 0 {
+			shuffled = rng.Perm(len(faults))
 		}
-		f := deck[hand[0]]
-		hand = hand[1:]
+		f := faults[shuffled[0]]
+		shuffled = shuffled[1:]
 		targets := f.targets(r)
 		p, d := targets[rng.IntN(len(targets))], time.Duration(float64(f.longest)*(1+rng.Float64())/2)
 		wg.Go(func() {
@@ -117,6 +115,18 @@ func crash(ctx context.Context, r *rig, _ *process, d time.Duration) (bool, erro
 	steady.Sleep(ctx, d)
 	defer r.pool.Reset()
 	return true, r.server.Restart(ctx)
+}
+
+func pause(ctx context.Context, r *rig, _ *process, d time.Duration) (bool, error) {
+	r.serverMu.Lock()
+	defer r.serverMu.Unlock()
+	kinds := []string{"shared", "batched", "workflow", "child", "ordered"}
+	kind := kinds[int(d)%len(kinds)]
+	if err := r.scheduler.PauseKind(ctx, kind); err != nil {
+		return false, err
+	}
+	steady.Sleep(ctx, d)
+	return true, r.scheduler.ResumeKind(ctx, kind)
 }
 
 func killBackends(ctx context.Context, r *rig, p *process, _ time.Duration) (bool, error) {

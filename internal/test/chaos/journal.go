@@ -21,20 +21,25 @@ const (
 	canceled    = "canceled"
 	retryAsked  = "retry asked" // is about to be retried
 	retried     = "retried"
+	signaled    = "signaled" // the signal in Key was acknowledged
 
 	// From workers, about one attempt.
-	started     = "started"
-	completed   = "completed"   // Complete returned nil
-	refused     = "refused"     // Complete returned ErrLeaseLost after the writes were made
-	compensated = "compensated" // Compensate was called for the order in Key
+	started      = "started"
+	completed    = "completed"     // Complete returned nil
+	refused      = "refused"       // Complete returned ErrLeaseLost after the writes were made
+	compensated  = "compensated"   // Compensate was called for the order in Key
+	batchStarted = "batch started" // with Members, of which it is the first
+	charged      = "charged"       // the function of the step "charge" was called
+	saw          = "saw"           // the step in Key returned Payload
 )
 
 // note is one line of a journal: what a process did or was told, on record outside the database.
 type note struct {
-	What, ID           string
-	Kind, Key, Payload string    `json:",omitzero"`
-	Batch, Attempt     int       `json:",omitzero"`
-	At                 time.Time `json:",omitzero"`
+	What, ID                   string
+	Kind, Key, Tenant, Payload string    `json:",omitzero"`
+	Members                    []string  `json:",omitzero"`
+	Batch, Attempt             int       `json:",omitzero"`
+	At                         time.Time `json:",omitzero"`
 }
 
 // journal is a file that is open for appending.

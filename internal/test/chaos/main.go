@@ -4,11 +4,12 @@
 //
 // It starts a private Postgres, and worker and producer processes that each reach it through a proxy.
 // While they work it injects faults (faults.go). Then it lets the work finish, and a checker that
-// uses none of the library's code (check.go) compares what the processes wrote in their journals
+// uses none of the library's code (check*.go) compares what the processes wrote in their journals
 // with the host's tables and the views sexton.tasks and sexton.history.
 //
 //	go run ./internal/test/chaos -duration 30s
-//	go run ./internal/test/chaos -tasks 200000 -faults 500
+//	go run ./internal/test/chaos -tasks 1000000 -faults 2000 -fsync -rate 1500 -gap 400ms -timeout 1h
+//	go run ./internal/test/chaos -round-trip 5ms -pooler 10 -serializable -never-analysed
 //	go run ./internal/test/chaos -duration 10s -unfenced    # must fail
 //
 // A seed fixes the tasks and the faults. How they interleave is up to the machine.
@@ -32,21 +33,42 @@ type options struct {
 	seed              uint64
 	duration, timeout time.Duration
 	tasks, faults     int
+	rate              int
+	faultGap          time.Duration
 	unfenced          bool
+	conditions
+}
+
+// conditions is how the database differs from a quiet one on loopback.
+type conditions struct {
+	roundTrip                          time.Duration
+	bytesPerSecond, poolerSize         int
+	serializable, neverAnalysed, fsync bool
 }
 
 func main() {
 	if part := os.Getenv(partEnv); part != "" {
-		exit(play(part))
+		exit(runChild(part))
 	}
 	var o options
 	flag.Uint64Var(&o.seed, "seed", 0, "seed of the tasks and the faults (default random)")
 	flag.DurationVar(&o.duration, "duration", 30*time.Second, "inject faults for at least this long")
-	flag.IntVar(&o.tasks, "tasks", 0, "go on until this many tasks are acknowledged")
+	flag.IntVar(&o.tasks, "tasks", 0, "go on until there are this many tasks, children and undos included")
 	flag.IntVar(&o.faults, "faults", 0, "go on until this many faults are injected")
 	flag.DurationVar(&o.timeout, "timeout", 20*time.Minute, "fail if the run takes this much longer than -duration")
 	flag.BoolVar(&o.unfenced, "unfenced", false, "remove the fence from the run's database, to show that the checker notices")
+	flag.IntVar(&o.rate, "rate", 600, "enqueue up to this many tasks a second")
+	flag.DurationVar(&o.faultGap, "gap", 550*time.Millisecond, "mean time from one fault to the next")
+	flag.DurationVar(&o.roundTrip, "round-trip", 0, "delay of each process's link to the database, such as 5ms")
+	flag.IntVar(&o.bytesPerSecond, "bandwidth", 0, "bytes a second on each process's link (default no limit)")
+	flag.IntVar(&o.poolerSize, "pooler", 0, "put PgBouncer, in transaction mode, with this many server connections in front of the database")
+	flag.BoolVar(&o.serializable, "serializable", false, "make SERIALIZABLE the database's default")
+	flag.BoolVar(&o.neverAnalysed, "never-analysed", false, "turn autovacuum off, so that the planner has no statistics")
+	flag.BoolVar(&o.fsync, "fsync", false, "turn fsync on, which makes commits as slow as in production")
 	flag.Parse()
+	if o.rate <= 0 || o.faultGap <= 0 {
+		exit(errors.New("-rate and -gap must be positive"))
+	}
 	if flag.NArg() > 0 {
 		exit(fmt.Errorf("unexpected argument %q: see -help", flag.Arg(0)))
 	}

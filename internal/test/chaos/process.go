@@ -7,10 +7,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	neturl "net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -19,12 +19,11 @@ import (
 
 	"github.com/sexton/sexton"
 	"github.com/sexton/sexton/internal/test/faultproxy"
-	"github.com/sexton/sexton/internal/test/pgserver"
 )
 
 const (
 	workers, producers = 3, 2
-	// partEnv holds a part as JSON, and makes this program play it.
+	// partEnv holds a part as JSON, and makes this program run as that child.
 	partEnv = "SEXTON_CHAOS_PART"
 )
 
@@ -33,6 +32,7 @@ type part struct {
 	Index    int // the workers come first
 	Dir, URL string
 	Seed     uint64
+	Rate     int // tasks a second, from all the producers together
 	Began    time.Time
 }
 
@@ -47,8 +47,8 @@ func (p part) file(extension string) (*os.File, error) {
 	return os.OpenFile(filepath.Join(p.Dir, p.name()+extension), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
 }
 
-// play is the main function of a child. The end of its input asks it to stop, so it also stops if its parent dies.
-func play(encoded string) error {
+// runChild is the main function of a child. The end of its input asks it to stop, so it also stops if its parent dies.
+func runChild(encoded string) error {
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
 	go func() {
@@ -91,12 +91,19 @@ type process struct {
 	exits []string // that nobody asked for
 }
 
-func newProcess(server *pgserver.Server, part part) (p *process, err error) {
-	p = &process{part: part}
-	if p.proxy, err = faultproxy.Start(server.Addr()); err != nil {
+// newProcess starts a child, which reaches the database at url through a proxy of its own.
+func newProcess(part part, url string, c conditions) (p *process, err error) {
+	u, err := neturl.Parse(url)
+	if err != nil {
 		return nil, err
 	}
-	p.URL, p.Began = strings.Replace(server.URL("postgres"), server.Addr(), p.proxy.Addr(), 1), time.Now()
+	p = &process{part: part}
+	if p.proxy, err = faultproxy.Start(u.Host); err != nil {
+		return nil, err
+	}
+	p.proxy.Slow(c.roundTrip, c.bytesPerSecond)
+	u.Host = p.proxy.Addr()
+	p.URL, p.Began = u.String(), time.Now()
 	return p, p.start()
 }
 

@@ -22,15 +22,16 @@ import (
 
 const (
 	batchSize = 50
-	batchGap  = 125 * time.Millisecond
 	// mostUnfinished makes producers wait for a slow machine, so that the run ends soon after the last fault.
 	mostUnfinished = 2000
 )
 
 var (
 	// producedKinds has each kind as often as it is to be drawn.
-	producedKinds = slices.Concat(slices.Repeat([]string{"ledger"}, 8), slices.Repeat([]string{"plain"}, 8), []string{"ordered", "ordered", "keyed", "global"})
-	troubles      = []string{"error", "error", "rollback", "snooze", "panic", "permanent", "always", "cancel", "overtaken"}
+	producedKinds = slices.Concat(slices.Repeat([]string{"ledger"}, 12), slices.Repeat([]string{"plain"}, 16),
+		[]string{"ordered", "ordered", "keyed", "global", "shared", "shared", "debounced", "batched", "batched", "batched", "workflow", "workflow"})
+	workflowTroubles = []string{"error", "rollback", "panic", "declined", "always", "cancel", "overtaken", "child"}
+	troubles         = []string{"error", "error", "rollback", "snooze", "panic", "permanent", "always", "cancel", "overtaken"}
 )
 
 // The ways to enqueue a batch, which take turns.
@@ -68,13 +69,29 @@ func (p *producer) batch(number int) batch {
 		if rng.IntN(12) == 0 {
 			sc.Trouble = troubles[rng.IntN(len(troubles))]
 		}
+		if rng.IntN(3) == 0 {
+			n.Tenant = fmt.Sprint("tenant", rng.IntN(20))
+		}
 		switch {
-		case n.Kind == "ordered" && b.way == oneByOne: // concurrent calls have no order
+		case (n.Kind == "ordered" || n.Kind == "debounced") && b.way == oneByOne: // concurrent calls have no order
 			n.Kind = "ledger"
 		case n.Kind == "ordered":
 			n.Key = fmt.Sprint(p.name(), "/", rng.IntN(10))
+		case n.Kind == "debounced":
+			n.Key = fmt.Sprint(p.name(), "/", rng.IntN(2))
+			opts = append(opts, sexton.Debounce(30*time.Millisecond))
 		case n.Kind == "keyed":
-			n.Key = fmt.Sprint("shared/", rng.IntN(2))
+			n.Key = fmt.Sprint("common/", rng.IntN(2))
+		case n.Kind == "shared":
+			n.Key, n.Tenant = fmt.Sprint("common/", rng.IntN(4)), fmt.Sprint("tenant", rng.IntN(4))
+		case n.Kind == "batched": // a key's line breaks where its tenant changes
+			n.Key, n.Tenant, sc.FollowUp = fmt.Sprint("common/", rng.IntN(8)), fmt.Sprint("tenant", rng.IntN(8)/7), false
+			opts = append(opts, sexton.Priority(0))
+		case n.Kind == "workflow":
+			sc.Children, sc.NoUndo, sc.Trouble = rng.IntN(4), rng.IntN(4) == 0, ""
+			if rng.IntN(2) == 0 {
+				sc.Trouble = workflowTroubles[rng.IntN(len(workflowTroubles))]
+			}
 		case n.Kind == "ledger" && (sc.Trouble == "cancel" || rng.IntN(10) == 0): // long enough for a fault to find it running
 			sc.Work += 300 * time.Millisecond
 		case rng.IntN(20) == 0:
@@ -82,6 +99,9 @@ func (p *producer) batch(number int) batch {
 		}
 		if n.Key != "" {
 			opts = append(opts, sexton.Key(n.Key))
+		}
+		if n.Tenant != "" {
+			opts = append(opts, sexton.Tenant(n.Tenant))
 		}
 		payload, _ := json.Marshal(sc)
 		n.Payload = string(payload)
@@ -91,22 +111,30 @@ func (p *producer) batch(number int) batch {
 }
 
 // run offers each batch until it is acknowledged, and only then the next. That fixes the order within its keys.
-func (p *producer) run(ctx context.Context) error {
+// Once it is told to stop, it finishes the batch in hand, so that no workflow is left without its signals.
+func (p *producer) run(stop context.Context) error {
 	number := 0
 	if err := p.read(func(n note) { number = max(number, n.Batch) }); err != nil {
 		return err
 	}
-	for ; steady.Sleep(ctx, time.Until(p.Began.Add(time.Duration(number)*batchGap))); number++ {
-		for b := p.batch(number); ctx.Err() == nil; steady.Sleep(ctx, 100*time.Millisecond) {
-			err := p.offer(ctx, b)
-			if err == nil {
-				break
-			} else if errors.Is(err, sexton.ErrConflict) || errors.Is(err, sexton.ErrInvalid) {
-				return err
-			}
-			slog.Info("the batch will be offered again", "batch", number, "error", err)
+	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
+	defer cancel()
+	context.AfterFunc(stop, func() { time.AfterFunc(30*time.Second, cancel) })
+
+	for gap := time.Second * batchSize * producers / time.Duration(p.Rate); ; number++ {
+		b, earlier := p.batch(number), p.batch(max(number-1, 0))
+		for steady.Sleep(stop, time.Until(p.Began.Add(time.Duration(number)*gap))) && p.backlogged(stop) {
+			steady.Sleep(stop, 100*time.Millisecond)
 		}
-		earlier := p.batch(max(number-1, 0))
+		if err := repeat(ctx, func(ctx context.Context) error { return p.offer(ctx, b) }); err != nil {
+			return err
+		}
+		if err := errors.Join(p.signal(ctx, b, stepFirst), p.signal(ctx, earlier, stepFirst, stepSecond, stepLate)); err != nil {
+			return err
+		}
+		if stop.Err() != nil {
+			return p.signal(ctx, b, stepSecond)
+		}
 		for i, n := range earlier.notes {
 			if trouble := earlier.scripts[i].Trouble; trouble == "cancel" || trouble == "permanent" {
 				// An ordered task that is retried would rightly run after later ones.
@@ -114,16 +142,49 @@ func (p *producer) run(ctx context.Context) error {
 			}
 		}
 	}
-	return nil
 }
 
-func (p *producer) offer(ctx context.Context, b batch) error {
+// repeat makes a call until it is acknowledged, or refused for good.
+func repeat(ctx context.Context, call func(context.Context) error) error {
+	for {
+		try, cancel := context.WithTimeout(ctx, callTimeout)
+		err := call(try)
+		cancel()
+		if err == nil || errors.Is(err, sexton.ErrConflict) || errors.Is(err, sexton.ErrInvalid) || errors.Is(err, sexton.ErrNotFound) {
+			return err
+		}
+		if slog.Info("a call will be made again", "error", err); !steady.Sleep(ctx, 100*time.Millisecond) {
+			return err
+		}
+	}
+}
+
+// signal sends each of a batch's workflows the signals for some of its steps, in order.
+func (p *producer) signal(ctx context.Context, b batch, steps ...string) error {
+	var wg sync.WaitGroup
+	errs := make([]error, len(b.notes))
+	for i, n := range b.notes {
+		if n.Kind != "workflow" || b.way == rolledBack {
+			continue
+		}
+		wg.Go(func() {
+			for _, step := range steps {
+				errs[i] = errors.Join(errs[i], repeat(ctx, func(ctx context.Context) error { return sendSignal(ctx, p.journal, p.s, n.ID, step) }))
+			}
+		})
+	}
+	wg.Wait()
+	return errors.Join(errs...)
+}
+
+func (p *producer) backlogged(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	_, unfinished, err := census(ctx, p.s)
-	if err != nil || unfinished > mostUnfinished {
-		return errors.Join(err, fmt.Errorf("%d tasks are unfinished", unfinished))
-	}
+	_, unfinished, err := countTasks(ctx, p.s)
+	return err != nil || unfinished > mostUnfinished
+}
+
+func (p *producer) offer(ctx context.Context, b batch) (err error) {
 	if b.way != rolledBack {
 		p.write(b.notes...)
 	}
@@ -183,14 +244,12 @@ func operate(ctx context.Context, j journal, s *sexton.Scheduler, id string, can
 	}
 }
 
-// census counts the producers' tasks. It paces the run, and is no part of the evidence.
-func census(ctx context.Context, s *sexton.Scheduler) (all, unfinished int, err error) {
+// countTasks paces the run, and is no part of the evidence.
+func countTasks(ctx context.Context, s *sexton.Scheduler) (all, unfinished int, err error) {
 	stats, err := s.Stats(ctx, sexton.StatsRequest{})
 	for _, c := range stats.Counts {
-		if slices.Contains(producedKinds, c.Kind) {
-			all += int(c.Pending + c.Running + c.Done + c.Failed + c.Canceled)
-			unfinished += int(c.Pending + c.Running)
-		}
+		all += int(c.Pending + c.Running + c.Done + c.Failed + c.Canceled)
+		unfinished += int(c.Pending + c.Running)
 	}
 	return all, unfinished, err
 }

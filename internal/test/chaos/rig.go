@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -17,9 +18,10 @@ import (
 	"github.com/sexton/sexton/internal/test/pgserver"
 )
 
-// The ledger has no unique key, so nothing but the fence keeps a second write out.
+// The ledgers have no unique key, so nothing but the fence keeps a second write out.
 const hostTables = `
 	create table ledger (task text not null, attempt integer not null, subject text not null);
+	create table step_ledger (task text not null, step text not null, value text not null);
 	create table orders (id bigint primary key, status text not null);
 	create index on orders (id) where status = 'stuck'`
 
@@ -46,8 +48,12 @@ type rig struct {
 }
 
 func (r *rig) run(ctx context.Context) (e *evidence, err error) {
-	// fsync decides nothing here: a crash of the server's processes leaves the kernel's cache whole.
-	settings := map[string]string{"fsync": "off", "checkpoint_timeout": "30s", "max_connections": "200"}
+	// fsync changes only the timing here: a crash of the server's processes leaves the kernel's cache whole.
+	settings := map[string]string{"fsync": strconv.FormatBool(r.fsync), "autovacuum": strconv.FormatBool(!r.neverAnalysed),
+		"checkpoint_timeout": "30s", "max_connections": "200"}
+	if r.serializable {
+		settings["default_transaction_isolation"] = "serializable"
+	}
 	if r.server, err = pgserver.Start(ctx, pgserver.Config{Settings: settings}); err != nil {
 		return nil, err
 	}
@@ -59,9 +65,18 @@ func (r *rig) run(ctx context.Context) (e *evidence, err error) {
 	if err := r.prepare(ctx); err != nil {
 		return nil, err
 	}
+	url := r.server.URL("postgres")
+	if r.poolerSize > 0 {
+		bouncer, err := pgserver.StartBouncer(ctx, url, pgserver.BouncerConfig{PoolSize: r.poolerSize})
+		if err != nil {
+			return nil, err
+		}
+		defer bouncer.Stop()
+		url = bouncer.URL("postgres") + "&default_query_exec_mode=exec"
+	}
 	var all []*process
 	for i := range workers + producers {
-		p, err := newProcess(r.server, part{Dir: r.dir, Seed: r.seed, Index: i})
+		p, err := newProcess(part{Dir: r.dir, Seed: r.seed, Rate: r.rate, Index: i}, url, r.conditions)
 		if err != nil {
 			return nil, err
 		}
@@ -70,7 +85,7 @@ func (r *rig) run(ctx context.Context) (e *evidence, err error) {
 	}
 	r.workers, r.producers = all[:workers], all[workers:]
 
-	if err := r.storm(ctx); err != nil {
+	if err := r.injectFaults(ctx); err != nil {
 		return nil, err
 	}
 	// The workers go on as the faults left them, so one that is stuck shows.
@@ -108,21 +123,20 @@ func (r *rig) prepare(ctx context.Context) error {
 	return err
 }
 
-// enough reports whether the storm has reached every minimum, and with show prints how far it has come.
+// enough reports whether the run has reached every minimum, and with show prints how far it has come.
 func (r *rig) enough(ctx context.Context, elapsed time.Duration, show bool) bool {
-	tasks, unfinished, err := census(ctx, r.scheduler)
+	tasks, unfinished, err := countTasks(ctx, r.scheduler)
 	if err != nil {
 		return false // the server is down
 	}
 	r.mu.Lock()
-	faults := sum(r.injected)
-	missing := slices.ContainsFunc(deck, func(f fault) bool { return r.injected[f.name] == 0 })
+	injected := sum(r.injected)
+	missing := slices.ContainsFunc(faults, func(f fault) bool { return r.injected[f.name] == 0 })
 	r.mu.Unlock()
 	if show {
-		fmt.Printf("%5.0fs %8d tasks %6d unfinished %5d faults\n", elapsed.Seconds(), tasks, unfinished, faults)
+		fmt.Printf("%5.0fs %8d tasks %6d unfinished %5d faults\n", elapsed.Seconds(), tasks, unfinished, injected)
 	}
-	// Each producer's last batch may never be acknowledged.
-	if elapsed < r.duration || tasks < r.tasks+producers*batchSize || faults < r.faults || missing {
+	if elapsed < r.duration || tasks < r.tasks || injected < r.faults || missing {
 		return false
 	}
 	// A short or starved run goes on for a while rather than prove nothing.

@@ -20,8 +20,11 @@ const (
 	lease       = time.Second
 	callTimeout = 3 * time.Second
 
-	globalLimit, keyLimit = 3, 2
-	incidentBudget        = 3
+	globalLimit, keyLimit    = 3, 2
+	tenantLimit, tenantBurst = 2, 3
+	tenantInterval           = 20 * time.Millisecond
+	handlerBatchSize         = 5
+	incidentBudget           = 3
 )
 
 // script is a task's arguments, which say how its handler behaves.
@@ -30,9 +33,13 @@ type script struct {
 	Stubborn bool          `json:",omitzero"` // ignores its context, so that only the fence can stop it
 	FollowUp bool          `json:",omitzero"` // enqueues another task in Complete
 	Trouble  string        `json:",omitzero"`
+
+	Children int    `json:",omitzero"` // that a workflow spawns
+	NoUndo   bool   `json:",omitzero"` // a workflow's steps have no undos, so that it can be retried
+	Undoes   string `json:",omitzero"` // the step that an undo is for
 }
 
-var errScripted = errors.New("scripted failure")
+var errScripted, errDeclined = errors.New("scripted failure"), errors.New("declined")
 
 type worker struct {
 	part
@@ -43,12 +50,20 @@ type worker struct {
 
 func (w *worker) run(ctx context.Context, st sexton.Store) error {
 	backoff := func(int, error) time.Duration { return 50 * time.Millisecond }
-	for kind, limit := range map[string]sexton.HandlerOption{
-		"plain": sexton.Timeout(callTimeout), "ledger": sexton.Timeout(callTimeout), "follow-up": sexton.Concurrency(5), "tick": sexton.Concurrency(5),
-		"global": sexton.GlobalLimit(globalLimit), "keyed": sexton.KeyLimit(keyLimit), "ordered": sexton.KeyLimit(1),
+	common := []sexton.HandlerOption{sexton.Backoff(backoff), sexton.Timeout(callTimeout)}
+	for kind, opts := range map[string][]sexton.HandlerOption{
+		"plain": nil, "ledger": nil, "debounced": nil, "child": nil, "undo": nil,
+		"follow-up": {sexton.Concurrency(5)},
+		"tick":      {sexton.Concurrency(5)},
+		"global":    {sexton.GlobalLimit(globalLimit)},
+		"keyed":     {sexton.KeyLimit(keyLimit)},
+		"ordered":   {sexton.KeyLimit(1)},
+		"shared":    {sexton.KeyLimit(keyLimit), sexton.TenantLimit(tenantLimit), sexton.TenantRate(1, tenantInterval, tenantBurst)},
 	} {
-		sexton.Register(w.s, sexton.NewKind[script](kind), w.handle, limit, sexton.Backoff(backoff))
+		sexton.Register(w.s, sexton.NewKind[script](kind), w.handle, append(opts, common...)...)
 	}
+	sexton.Register(w.s, sexton.NewKind[script]("workflow"), w.workflow, common...)
+	sexton.RegisterBatch(w.s, sexton.NewKind[script]("batched"), handlerBatchSize, 50*time.Millisecond, w.handleBatch, append(common, sexton.KeyLimit(1))...)
 	r, err := sexton.NewReaper(st, sexton.ReaperConfig{Name: w.name(), Lease: lease, PollInterval: lease / 2, DrainTimeout: lease / 20})
 	if err != nil {
 		return err
@@ -95,6 +110,10 @@ func (w *worker) handle(ctx context.Context, t *sexton.Task[script]) error {
 		return sexton.Snooze(100 * time.Millisecond)
 	case trouble == "panic" && first:
 		panic(errScripted)
+	case trouble == "cancel itself" && first:
+		operate(ctx, w.journal, w.s, t.ID, true, false)
+	case trouble == "cancel parent" && first:
+		operate(ctx, w.journal, w.s, t.Parent, true, true)
 	case t.Kind == "plain":
 		return nil
 	}
@@ -111,6 +130,41 @@ func (w *worker) handle(ctx context.Context, t *sexton.Task[script]) error {
 		}
 		return err
 	})
+}
+
+// handleBatch writes a ledger row for each of its tasks that has no trouble.
+func (w *worker) handleBatch(ctx context.Context, b *sexton.Batch[script]) error {
+	var members, ids []string
+	var attempts []int
+	var completions []note
+	for _, t := range b.Tasks {
+		w.write(note{What: started, ID: t.ID, Attempt: t.Attempt, At: time.Now()})
+		members = append(members, t.ID)
+		switch trouble, first := t.Args.Trouble, t.Attempt == 1; {
+		case trouble == "panic" && first:
+			panic(errScripted)
+		case trouble == "always", trouble == "error" && first:
+			b.Fail(t, errScripted)
+		default:
+			ids, attempts = append(ids, t.ID), append(attempts, t.Attempt)
+			completions = append(completions, note{What: completed, ID: t.ID, Attempt: t.Attempt})
+		}
+	}
+	w.write(note{What: batchStarted, ID: members[0], Members: members})
+	if b.Tasks[0].Args.Stubborn {
+		ctx = context.WithoutCancel(ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	steady.Sleep(ctx, b.Tasks[0].Args.Work)
+	err := b.Complete(ctx, func(tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, `insert into ledger select *, '' from unnest($1::text[], $2::integer[])`, ids, attempts)
+		return err
+	})
+	if err == nil {
+		w.write(completions...)
+	}
+	return err
 }
 
 // complete writes a ledger row and whatever more writes, and notes what Complete said of them.
