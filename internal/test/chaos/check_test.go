@@ -5,6 +5,8 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,7 +21,10 @@ func (e *evidence) add(id, kind, key string, start int, steps ...string) *task {
 	t := &task{ID: id, Kind: kind, Key: key, Payload: "{}", MaxAttempts: 2, MaxCrashes: 2, State: "pending",
 		history: []event{{At: second(0), To: "pending", Reason: "enqueued"}}}
 	e.tasks[id] = t
-	e.note(note{What: offered, ID: id, Kind: kind, Key: key, Payload: "{}"}, note{What: added, ID: id})
+	if kind != "shared" && kind != "workflow" { // whose tenant or payload the caller sets
+		e.note(note{What: added, ID: id})
+	}
+	e.note(note{What: offered, ID: id, Kind: kind, Key: key, Payload: "{}"})
 	for i, step := range steps {
 		ev := event{At: second(start + i), From: t.State, Worker: "w"}
 		_, _ = fmt.Sscan(step, &ev.Reason, &ev.To)
@@ -27,7 +32,7 @@ func (e *evidence) add(id, kind, key string, start int, steps ...string) *task {
 		case ev.Reason == "claimed":
 			t.Attempt++
 			e.note(note{What: started, ID: id, Attempt: t.Attempt, At: ev.At})
-		case ev.Reason == "succeeded" && kind != "plain":
+		case ev.Reason == "succeeded" && t.completes():
 			e.ledger = append(e.ledger, entry{Task: id, Attempt: t.Attempt})
 			e.note(note{What: completed, ID: id, Attempt: t.Attempt})
 		}
@@ -80,7 +85,56 @@ func soundRun() *evidence {
 			e.note(note{What: compensated, Key: id})
 		}
 	}
+	for i := range tenantLimit {
+		e.succeed(fmt.Sprint("shared", i), "shared", "a", 1).Tenant = "x"
+	}
+	e.succeed("member0", "batched", "a", 1)
+	e.succeed("member1", "batched", "a", 1)
+	e.note(note{What: batchStarted, ID: "member0", Members: []string{"member0", "member1"}})
+	e.add("oldest", "debounced", "a", 1, "superseded canceled")
+	e.succeed("older", "debounced", "a", 1)
+	e.succeed("newest", "debounced", "a", 3)
+	e.addSoundWorkflows()
 	return e
+}
+
+// addSoundWorkflows adds one that is shipped after a join, one that is undone after its last step, and one that is declined.
+func (e *evidence) addSoundWorkflows() {
+	e.add("shipped", "workflow", "", 1, "claimed running", "waiting pending", "woken pending", "claimed running", "succeeded done").Payload = `{"Children":2}`
+	e.succeed("good child", "child", "", 1).Parent = "shipped"
+	e.add("bad child", "child", "", 1, "claimed running", "permanent failed").Parent = "shipped"
+	e.note(note{What: signaled, ID: "shipped", Key: stepLate, At: second(0)})
+	e.steps("shipped", 1, "reserve r")
+	e.steps("shipped", 4, "reserve r", "charge c", "first first", "second second", "late late", "third timeout", "join 1 1 0", "ship s")
+
+	e.add("undone", "workflow", "", 1, "claimed running", "permanent failed").Payload = `{"Children":1}`
+	e.add("orphan", "child", "", 2, "parent_ended canceled").Parent = "undone"
+	e.steps("undone", 1, "reserve r", "charge c", "ship s")
+	for i, step := range []string{stepShip, stepCharge, stepReserve} {
+		e.undo("undone", step, 3+2*i)
+	}
+
+	e.add("declined", "workflow", "", 1, "claimed running", "permanent failed").Payload = `{"Trouble":"declined"}`
+	e.steps("declined", 1, "reserve r", "charge declined")
+	e.undo("declined", stepReserve, 3)
+}
+
+// steps notes what a workflow's steps returned, each written as its name and its value, and gives each StepTx its row.
+func (e *evidence) steps(id string, at int, steps ...string) {
+	for _, step := range steps {
+		name, value, _ := strings.Cut(step, " ")
+		e.note(note{What: saw, ID: id, Key: name, Payload: value, At: second(at)})
+		if row := (stepRow{id, name, value}); (name == stepReserve || name == stepShip) && !slices.Contains(e.stepLedger, row) {
+			e.stepLedger = append(e.stepLedger, row)
+		} else if name == stepCharge {
+			e.note(note{What: charged, ID: id})
+		}
+	}
+}
+
+func (e *evidence) undo(id, step string, start int) {
+	t := e.succeed(fmt.Sprint(id, "/", step, start), "undo", "", start)
+	t.Parent, t.Payload = id, `{"Undoes":"`+step+`"}`
 }
 
 func TestSoundRunPassesEveryCheck(t *testing.T) {
@@ -130,6 +184,7 @@ func TestEachCheckCanFail(t *testing.T) {
 			"failed early":       history("claimed running", "error failed"),
 			"past its attempts":  history("claimed running", "error pending", "claimed running", "panic pending"),
 			"past its crashes":   history("claimed running", "worker_lost pending", "claimed running", "worker_lost pending"),
+			"woken, not waiting": history("woken pending"),
 			"unknown reason":     history("claimed running", "whim pending"),
 			"another state":      func(e *evidence) { e.tasks["plain"].State = "failed" },
 			"another attempt":    func(e *evidence) { e.tasks["plain"].history[2].Attempt = 2 },
@@ -144,8 +199,9 @@ func TestEachCheckCanFail(t *testing.T) {
 			"done but no run": func(e *evidence) { e.notes[started] = nil },
 		},
 		"cancels and retries are those that were asked for": {
-			"unasked": history("canceled canceled"),
-			"ignored": func(e *evidence) { e.note(note{What: retryAsked, ID: "plain"}, note{What: retried, ID: "plain"}) },
+			"child alone": func(e *evidence) { e.add("orphan", "child", "", 2, "parent_ended canceled", "retried pending") },
+			"unasked":     history("canceled canceled"),
+			"ignored":     func(e *evidence) { e.note(note{What: retryAsked, ID: "plain"}, note{What: retried, ID: "plain"}) },
 		},
 		"each cron tick has one task": {
 			"skipped": func(e *evidence) { delete(e.tasks, "tick2") },
@@ -157,10 +213,68 @@ func TestEachCheckCanFail(t *testing.T) {
 			"still stuck":  func(e *evidence) { e.orders["1"] = "stuck" },
 			"closed twice": func(e *evidence) { e.ledger = append(e.ledger, entry{Subject: "1"}) },
 		},
-		"GlobalLimit and KeyLimit held": {
-			"global":  func(e *evidence) { e.succeed("x", "global", "", 1) },
-			"keyed":   func(e *evidence) { e.succeed("x", "keyed", "a", 1) },
-			"ordered": func(e *evidence) { e.succeed("x", "ordered", "a", 6) },
+		"each tenant kept to its rate": {
+			"burst": func(e *evidence) {
+				for i := range tenantBurst {
+					e.succeed(fmt.Sprint("x", i), "shared", "", 1).Tenant = "x"
+				}
+			},
+		},
+		"no older debounced task started after a newer": {
+			"stale payload":  func(e *evidence) { e.succeed("older", "debounced", "a", 5) },
+			"newest dropped": func(e *evidence) { e.add("x", "debounced", "a", 5, "superseded canceled") },
+		},
+		"each batch had one key and one tenant": {
+			"two keys":    func(e *evidence) { e.tasks["member1"].Key = "b" },
+			"two tenants": func(e *evidence) { e.tasks["member1"].Tenant = "x" },
+			"too big": func(e *evidence) {
+				e.notes[batchStarted][0].Members = slices.Repeat([]string{"member0"}, handlerBatchSize+1)
+			},
+		},
+		"each StepTx wrote once": {
+			"twice": func(e *evidence) {
+				e.stepLedger = append(e.stepLedger, stepRow{"declined", stepShip, "1"}, stepRow{"declined", stepShip, "2"})
+			},
+			"never":           func(e *evidence) { e.stepLedger = e.stepLedger[1:] },
+			"another value":   func(e *evidence) { e.stepLedger[0].Value = "x" },
+			"done without it": func(e *evidence) { e.tasks["declined"].State = "done" },
+		},
+		"each replay saw the same values": {
+			"another result":                 func(e *evidence) { e.steps("shipped", 5, "charge x") },
+			"a signal in place of a timeout": func(e *evidence) { e.steps("shipped", 5, "third late") },
+		},
+		"each signal was taken at most once, in order, and none was stranded": {
+			"twice":          func(e *evidence) { e.steps("undone", 1, "second second", "third second") },
+			"out of order":   func(e *evidence) { e.steps("undone", 1, "first second") },
+			"stranded":       func(e *evidence) { e.steps("shipped", 5, "late timeout") },
+			"not waited for": func(e *evidence) { e.tasks["undone"].State = "done" },
+		},
+		"each join saw every child ended": {
+			"early":         func(e *evidence) { e.succeed("good child", "child", "", 9).Parent = "shipped" },
+			"miscounted":    func(e *evidence) { e.tasks["bad child"].State = "canceled" },
+			"spawned twice": func(e *evidence) { e.succeed("x", "child", "", 1).Parent = "undone" },
+			"not joined":    func(e *evidence) { e.tasks["undone"].State = "done" },
+		},
+		"each undo that was owed ran once, in order, and no other": {
+			"missing":                      func(e *evidence) { delete(e.tasks, "undone/charge5") },
+			"twice":                        func(e *evidence) { e.undo("undone", stepReserve, 9) },
+			"out of order":                 func(e *evidence) { delete(e.tasks, "undone/reserve7"); e.undo("undone", stepReserve, 4) },
+			"before the end":               func(e *evidence) { delete(e.tasks, "declined/reserve3"); e.undo("declined", stepReserve, 1) },
+			"of a success":                 func(e *evidence) { e.undo("shipped", stepShip, 9) },
+			"of a failed try":              func(e *evidence) { e.undo("declined", stepCharge, 2) },
+			"of a StepTx that never wrote": func(e *evidence) { e.undo("declined", stepShip, 2) },
+			"of one that goes on":          func(e *evidence) { e.tasks["undone"].State = "pending" },
+		},
+		"no workflow is left waiting": {
+			"waiting": func(e *evidence) { e.add("x", "workflow", "", 1, "claimed running", "waiting pending") },
+		},
+		"every limit held": {
+			"tenant":          func(e *evidence) { e.succeed("x", "shared", "b", 1).Tenant = "x" },
+			"key of a tenant": func(e *evidence) { e.succeed("x", "shared", "a", 1).Tenant = "y" },
+			"two batches":     func(e *evidence) { e.succeed("x", "batched", "a", 1).history[1].At = second(0) },
+			"global":          func(e *evidence) { e.succeed("x", "global", "", 1) },
+			"keyed":           func(e *evidence) { e.succeed("x", "keyed", "a", 1) },
+			"ordered":         func(e *evidence) { e.succeed("x", "ordered", "a", 6) },
 		},
 		"each key's tasks ran in order": {
 			"ahead": func(e *evidence) { e.succeed("x", "ordered", "a", 1) },

@@ -133,7 +133,7 @@ func (p *producer) run(stop context.Context) error {
 			return err
 		}
 		if stop.Err() != nil {
-			return p.signal(ctx, b, stepSecond)
+			return p.signal(ctx, b, stepFirst, stepSecond)
 		}
 		for i, n := range earlier.notes {
 			if trouble := earlier.scripts[i].Trouble; trouble == "cancel" || trouble == "permanent" {
@@ -144,13 +144,15 @@ func (p *producer) run(stop context.Context) error {
 	}
 }
 
+var refusals = []error{sexton.ErrConflict, sexton.ErrInvalid, sexton.ErrNotFound, sexton.ErrState}
+
 // repeat makes a call until it is acknowledged, or refused for good.
 func repeat(ctx context.Context, call func(context.Context) error) error {
 	for {
 		try, cancel := context.WithTimeout(ctx, callTimeout)
 		err := call(try)
 		cancel()
-		if err == nil || errors.Is(err, sexton.ErrConflict) || errors.Is(err, sexton.ErrInvalid) || errors.Is(err, sexton.ErrNotFound) {
+		if err == nil || slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) }) {
 			return err
 		}
 		if slog.Info("a call will be made again", "error", err); !steady.Sleep(ctx, 100*time.Millisecond) {
@@ -159,7 +161,7 @@ func repeat(ctx context.Context, call func(context.Context) error) error {
 	}
 }
 
-// signal sends each of a batch's workflows the signals for some of its steps, in order.
+// signal sends each of a batch's workflows the signals for some of its steps, in order, until it has ended.
 func (p *producer) signal(ctx context.Context, b batch, steps ...string) error {
 	var wg sync.WaitGroup
 	errs := make([]error, len(b.notes))
@@ -169,7 +171,12 @@ func (p *producer) signal(ctx context.Context, b batch, steps ...string) error {
 		}
 		wg.Go(func() {
 			for _, step := range steps {
-				errs[i] = errors.Join(errs[i], repeat(ctx, func(ctx context.Context) error { return sendSignal(ctx, p.journal, p.s, n.ID, step) }))
+				if err := repeat(ctx, func(ctx context.Context) error { return sendSignal(ctx, p.journal, p.s, n.ID, step) }); err != nil {
+					if !errors.Is(err, sexton.ErrState) {
+						errs[i] = err
+					}
+					return
+				}
 			}
 		})
 	}

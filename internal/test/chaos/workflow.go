@@ -161,7 +161,6 @@ func (f *flow) spawnAndJoin(ctx context.Context) {
 var childTroubles = map[string]string{"error": "error", "panic": "always", "rollback": "cancel itself", "child": "cancel parent"}
 
 // sendSignal sends a workflow the signal that is meant for one of its steps. The step's name is its ID and its value.
-// That the task has ended is an answer too.
 func sendSignal(ctx context.Context, j journal, s *sexton.Scheduler, task, step string) error {
 	name := signalPaid
 	if step == stepLate {
@@ -170,8 +169,6 @@ func sendSignal(ctx context.Context, j journal, s *sexton.Scheduler, task, step 
 	err := s.Signal(ctx, task, sexton.NewSignal[string](name).With(step, sexton.ID(step)))
 	if err == nil {
 		j.write(note{What: signaled, ID: task, Key: step, At: time.Now()})
-	} else if errors.Is(err, sexton.ErrState) {
-		return nil
 	}
 	return err
 }
