@@ -9,13 +9,19 @@ import (
 
 // gathering is the due tasks of one share that wait for a batch.
 type gathering struct {
-	groups map[string]*taskQueue // by key; a batch comes from one of them
+	groups map[string]*group // by key; a batch comes from one of them
 	// These two only point to groups that may be ready, each through one of the group's tasks.
 	oldest taskQueue // all the tasks
 	full   taskQueue // those that found their group nearly full, or full
 }
 
-func (sh *share) groups() map[string]*taskQueue {
+// group is the gathered tasks of one key, or those that have none.
+type group struct {
+	taskQueue           // by when they became due, which is the order in a batch with no key
+	bySeq     taskQueue // the order in a batch with a key
+}
+
+func (sh *share) groups() map[string]*group {
 	if sh.gathered == nil {
 		return nil
 	}
@@ -48,17 +54,20 @@ func (l *lane) setBatchTerms(size int, wait time.Duration, now instant) {
 }
 
 // readyGroup gathers a share's due tasks by key. It returns a group that is full or has waited long enough, or nil.
-func (l *lane) readyGroup(sh *share, now instant) *taskQueue {
+func (l *lane) readyGroup(sh *share, now instant) *group {
 	if sh.gathered == nil {
-		sh.gathered = &gathering{groups: map[string]*taskQueue{}}
+		sh.gathered = &gathering{groups: map[string]*group{}}
 	}
 	g := sh.gathered
 	for sh.tasks.due(now) {
 		t := sh.tasks.pop()
 		if g.groups[t.key] == nil {
-			g.groups[t.key] = &taskQueue{}
+			g.groups[t.key] = &group{}
 		}
 		g.groups[t.key].push(t, t.due, now)
+		if t.key != "" {
+			g.groups[t.key].bySeq.push(t, 0, now)
+		}
 		g.oldest.push(t, t.due, now)
 		if g.groups[t.key].size() >= l.batchSize {
 			g.full.push(t, t.due, now)
@@ -93,10 +102,15 @@ func (c *claim) takeBatch(l *laneView, sh *share) []*task {
 }
 
 // takeFromGroup claims a batch from a group, which has the task first. If its key has no room, the whole group is parked.
-func (c *claim) takeFromGroup(h *store.Handler, group *taskQueue, first *task) (batch []*task) {
+func (c *claim) takeFromGroup(h *store.Handler, group *group, first *task) (batch []*task) {
 	k, place := first.keyUnder(h), first.place()
-	next := func() *task { return group.first().task }
-	if k != nil && k.limit == 1 { // the batch is the start of the key's line, as far as that is due and in this share
+	var next func() *task
+	switch {
+	case k == nil:
+		next = func() *task { return group.first().task }
+	case k.limit != 1:
+		next = func() *task { return group.bySeq.first().task }
+	default: // the batch is the start of the key's line, as far as that is due and in this share
 		next = func() *task {
 			if t := k.pending.first().task; t != nil && t.due <= c.now && t.place() == place {
 				return t

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"regexp"
@@ -25,6 +26,19 @@ import (
 //
 // Nothing depends on the clock: every duration is zero or an hour.
 func TestStoresAgree(t *testing.T) {
+	checkModel(t, func(rt *rapid.T, m *model) {
+		// The actions that keep tasks moving stand twice, so that they are drawn more often.
+		rt.Repeat(map[string]func(*rapid.T){
+			"enqueue": m.enqueue, "enqueue again": m.enqueue, "claim": m.claim, "claim again": m.claim, "settle": m.settle, "settle again": m.settle,
+			"claim in turn": m.claimInTurn, "report": m.report, "void": m.void, "crash": m.crash, "change": m.change, "prune": m.prune,
+			"pause": m.pause, "list": m.list, "find": m.find, "step": m.step, "review": m.review, "advance": m.advance, "inspect": m.inspect,
+		})
+		m.inspect(rt)
+	})
+}
+
+// checkModel calls run for each of rapid's cases, with two empty stores that two workers have joined.
+func checkModel(t *testing.T, run func(*rapid.T, *model)) {
 	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "30", "rapid.steps": "60", "rapid.nofailfile": "true"} {
 		given := false
 		flag.Visit(func(f *flag.Flag) { given = given || f.Name == name })
@@ -42,13 +56,7 @@ func TestStoresAgree(t *testing.T) {
 		for _, w := range m.workers {
 			m.join(rt, w)
 		}
-		// The actions that keep tasks moving stand twice, so that they are drawn more often.
-		rt.Repeat(map[string]func(*rapid.T){
-			"enqueue": m.enqueue, "enqueue again": m.enqueue, "claim": m.claim, "claim again": m.claim, "settle": m.settle, "settle again": m.settle,
-			"claim in turn": m.claimInTurn, "report": m.report, "void": m.void, "crash": m.crash, "change": m.change, "prune": m.prune,
-			"pause": m.pause, "list": m.list, "find": m.find, "step": m.step, "review": m.review, "advance": m.advance, "inspect": m.inspect,
-		})
-		m.inspect(rt)
+		run(rt, m)
 	})
 }
 
@@ -76,7 +84,10 @@ func (s *modelSide) hold(h modelHold) store.Hold {
 }
 
 // modelNoise matches what the stores need not agree on: times, and the numbers that they issue.
-var modelNoise = regexp.MustCompile(`"2\d{3}-[^"]+"|"(Seq|Lag|ID|Token)": \d+|sexton:failed:\d+`)
+var modelNoise = regexp.MustCompile(`"2\d{3}-[^"]+"|"(Seq|Number|Lag|HeldLag|ID|Token)": \d+|sexton:failed:\d+`)
+
+// modelAnswers are the errors that are replies like any other.
+var modelAnswers = []error{store.ErrLeaseLost, store.ErrPruned, store.ErrNotFound, store.ErrState, store.ErrConflict}
 
 // both makes a call on each store, and requires the same reply.
 func (m *model) both(t *rapid.T, call func(*modelSide) (any, error)) {
@@ -85,8 +96,9 @@ func (m *model) both(t *rapid.T, call func(*modelSide) (any, error)) {
 	for i, side := range m.sides {
 		reply, err := call(side)
 		if err != nil {
-			require.Contains(t, []error{store.ErrLeaseLost, store.ErrNotFound, store.ErrPruned}, err)
-			reply = err.Error()
+			answer := slices.IndexFunc(modelAnswers, func(answer error) bool { return errors.Is(err, answer) })
+			require.NotEqual(t, -1, answer, "%v", err)
+			reply = modelAnswers[answer].Error()
 		}
 		text, err := json.MarshalIndent(reply, "", " ")
 		require.NoError(t, err)
