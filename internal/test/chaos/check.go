@@ -231,7 +231,7 @@ func checkExits(e *evidence, v *verdict) {
 func checkCoverage(e *evidence, v *verdict) {
 	v.expect(len(e.tasks) >= e.wantTasks, "there were %d tasks, of %d wanted", len(e.tasks), e.wantTasks)
 	v.expect(sum(e.faults) >= e.wantFaults, "%d faults were injected, of %d wanted", sum(e.faults), e.wantFaults)
-	for _, f := range faults {
+	for _, f := range e.wantSorts {
 		v.expect(e.faults[f.name] > 0, "the run did not %s", f.name)
 	}
 	for _, c := range e.coverage() {

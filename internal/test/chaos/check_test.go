@@ -54,7 +54,7 @@ func (e *evidence) note(notes ...note) {
 
 // soundRun is evidence that passes every check, with each limit and budget used to the full.
 func soundRun() *evidence {
-	e := &evidence{notes: map[string][]note{}, tasks: map[string]*task{}, faults: map[string]int{}, calm: second(3),
+	e := &evidence{notes: map[string][]note{}, tasks: map[string]*task{}, faults: map[string]int{}, calm: second(3), wantSorts: faults,
 		orders: map[string]string{"1": "mended", "2": "abandoned"}}
 	for _, f := range faults {
 		e.faults[f.name] = 1

@@ -28,6 +28,7 @@ type evidence struct {
 	faults                map[string]int
 	exits                 []string
 	wantTasks, wantFaults int
+	wantSorts             []fault
 }
 
 // task is a row of sexton.tasks, with its rows of sexton.history.

@@ -45,6 +45,14 @@ var faults = []fault{
 	{"drop the reply to a producer's commit", aProducer, 0, dropReply("commit")},
 }
 
+// sorts returns the faults of this run.
+func (r *rig) sorts() []fault {
+	if r.citus != "" {
+		return slices.Concat(faults, citusFaults)
+	}
+	return faults
+}
+
 // injectFaults goes on until there have been enough, and returns once all have cleared up.
 func (r *rig) injectFaults(ctx context.Context) error {
 	ctx, fail := context.WithCancelCause(ctx)
@@ -65,9 +73,9 @@ func (r *rig) injectFaults(ctx context.Context) error {
 			break
 		}
 		if len(shuffled) == 0 {
-			shuffled = rng.Perm(len(faults))
+			shuffled = rng.Perm(len(r.sorts()))
 		}
-		f := faults[shuffled[0]]
+		f := r.sorts()[shuffled[0]]
 		shuffled = shuffled[1:]
 		targets := f.targets(r)
 		p, d := targets[rng.IntN(len(targets))], time.Duration(float64(f.longest)*(1+rng.Float64())/2)

@@ -10,6 +10,7 @@
 //	go run ./internal/test/chaos -duration 30s
 //	go run ./internal/test/chaos -tasks 1000000 -faults 2000 -fsync -rate 1500 -gap 400ms -timeout 1h
 //	go run ./internal/test/chaos -round-trip 5ms -pooler 10 -serializable -never-analysed
+//	go run ./internal/test/chaos -citus worker -fsync
 //	go run ./internal/test/chaos -duration 10s -unfenced    # must fail
 //
 // A seed fixes the tasks and the faults. How they interleave is up to the machine.
@@ -44,6 +45,7 @@ type conditions struct {
 	roundTrip                          time.Duration
 	bytesPerSecond, poolerSize         int
 	serializable, neverAnalysed, fsync bool
+	citus                              string // a key of citusHomes, or empty
 }
 
 func main() {
@@ -65,7 +67,11 @@ func main() {
 	flag.BoolVar(&o.serializable, "serializable", false, "make SERIALIZABLE the database's default")
 	flag.BoolVar(&o.neverAnalysed, "never-analysed", false, "turn autovacuum off, so that the planner has no statistics")
 	flag.BoolVar(&o.fsync, "fsync", false, "turn fsync on, which makes commits as slow as in production")
+	flag.StringVar(&o.citus, "citus", "", "start three nodes of Citus, which must be installed, and keep the tasks on this `node`: coordinator or worker")
 	flag.Parse()
+	if _, ok := citusHomes[o.citus]; !ok && o.citus != "" {
+		exit(fmt.Errorf("-citus is %q: it takes coordinator or worker", o.citus))
+	}
 	if o.rate <= 0 || o.faultGap <= 0 {
 		exit(errors.New("-rate and -gap must be positive"))
 	}

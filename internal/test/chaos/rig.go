@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sexton/sexton"
@@ -19,9 +20,11 @@ import (
 )
 
 // The ledgers have no unique key, so nothing but the fence keeps a second write out.
-const hostTables = `
+const ledgers = `
 	create table ledger (task text not null, attempt integer not null, subject text not null);
-	create table step_ledger (task text not null, step text not null, value text not null);
+	create table step_ledger (task text not null, step text not null, value text not null)`
+
+const orders = `
 	create table orders (id bigint primary key, status text not null);
 	create index on orders (id) where status = 'stuck'`
 
@@ -37,8 +40,9 @@ const removeFence = `
 type rig struct {
 	options
 	dir                string
-	server             *pgserver.Server
-	pool               *pgxpool.Pool // passes no proxy
+	nodes              []*pgserver.Server // one, unless it is a Citus cluster
+	server             *pgserver.Server   // the node that keeps the tasks
+	pool               *pgxpool.Pool      // passes no proxy
 	scheduler          *sexton.Scheduler
 	workers, producers []*process
 
@@ -48,16 +52,12 @@ type rig struct {
 }
 
 func (r *rig) run(ctx context.Context) (e *evidence, err error) {
-	// fsync changes only the timing here: a crash of the server's processes leaves the kernel's cache whole.
-	settings := map[string]string{"fsync": strconv.FormatBool(r.fsync), "autovacuum": strconv.FormatBool(!r.neverAnalysed),
-		"checkpoint_timeout": "30s", "max_connections": "200"}
-	if r.serializable {
-		settings["default_transaction_isolation"] = "serializable"
-	}
-	if r.server, err = pgserver.Start(ctx, pgserver.Config{Settings: settings}); err != nil {
+	if err := r.startServers(ctx); err != nil {
 		return nil, err
 	}
-	defer r.server.Stop()
+	for _, node := range r.nodes {
+		defer node.Stop()
+	}
 	if r.pool, err = pgxpool.New(ctx, r.server.URL("postgres")+"&jit=off"); err != nil {
 		return nil, err
 	}
@@ -96,12 +96,30 @@ func (r *rig) run(ctx context.Context) (e *evidence, err error) {
 	if err := r.drain(ctx, calm); err != nil {
 		return nil, err
 	}
-	e = &evidence{calm: calm, faults: r.injected, wantTasks: r.tasks, wantFaults: r.faults}
+	e = &evidence{calm: calm, faults: r.injected, wantTasks: r.tasks, wantFaults: r.faults, wantSorts: r.sorts()}
 	for _, p := range all {
 		p.stop()
 		e.exits = append(e.exits, p.exits...)
 	}
+	if err := r.awaitRecovery(ctx); err != nil {
+		return nil, err
+	}
 	return e, e.read(ctx, r.pool, r.dir)
+}
+
+func (r *rig) startServers(ctx context.Context) (err error) {
+	// fsync changes only the timing here: a crash of the server's processes leaves the kernel's cache whole.
+	settings := map[string]string{"fsync": strconv.FormatBool(r.fsync), "autovacuum": strconv.FormatBool(!r.neverAnalysed),
+		"checkpoint_timeout": "30s", "max_connections": "200"}
+	if r.serializable {
+		settings["default_transaction_isolation"] = "serializable"
+	}
+	if r.citus != "" {
+		return r.startCitus(ctx, settings)
+	}
+	r.server, err = pgserver.Start(ctx, pgserver.Config{Settings: settings})
+	r.nodes = []*pgserver.Server{r.server}
+	return err
 }
 
 func (r *rig) prepare(ctx context.Context) error {
@@ -112,7 +130,17 @@ func (r *rig) prepare(ctx context.Context) error {
 	if err := st.Migrate(ctx); err != nil {
 		return err
 	}
-	setup := hostTables
+	err = withConn(ctx, r.nodes[0], func(conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, ledgers)
+		if err == nil && r.citus != "" {
+			_, err = conn.Exec(ctx, distributeLedgers)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	setup := orders
 	if r.unfenced {
 		setup += ";" + removeFence
 	}
@@ -131,7 +159,7 @@ func (r *rig) enough(ctx context.Context, elapsed time.Duration, show bool) bool
 	}
 	r.mu.Lock()
 	injected := sum(r.injected)
-	missing := slices.ContainsFunc(faults, func(f fault) bool { return r.injected[f.name] == 0 })
+	missing := slices.ContainsFunc(r.sorts(), func(f fault) bool { return r.injected[f.name] == 0 })
 	r.mu.Unlock()
 	if show {
 		fmt.Printf("%5.0fs %8d tasks %6d unfinished %5d faults\n", elapsed.Seconds(), tasks, unfinished, injected)
