@@ -164,7 +164,7 @@ func (c *claim) takeTask(t *task, h *store.Handler) bool {
 
 // start begins an attempt. The tasks of a batch share one slot.
 func (c *claim) start(t *task, h *store.Handler, in *slot) {
-	in.global, in.tenant = h.GlobalLimit > 0, h.TenantLimit > 0 && t.tenant != ""
+	in.batch, in.global, in.tenant = h.BatchSize > 0, h.GlobalLimit > 0, h.TenantLimit > 0 && t.tenant != ""
 	t.worker, t.token, t.slot, t.onFailed = c.worker, c.req.Token, in, h.OnFailed
 	if t.debounce {
 		t.class.kind.debounce[t.key].started = t.seq

@@ -8,7 +8,8 @@ import (
 
 // slot is what a running task, or a running batch, takes up under each limit.
 type slot struct {
-	tasks  int  // those of the batch that still run
+	tasks  int // those of the batch that still run
+	batch  bool
 	global bool // it was claimed under a GlobalLimit
 	tenant bool // it has a tenant, and was claimed under a TenantLimit
 }

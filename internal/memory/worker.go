@@ -196,7 +196,7 @@ func (s *Store) Fleet(ctx context.Context, req store.FleetRequest) (store.Fleet,
 }
 
 func (s *Store) loads() map[*workerState][]store.Load {
-	loads := map[*workerState][]store.Load{}
+	loads, counted := map[*workerState][]store.Load{}, map[*slot]bool{}
 	for _, t := range s.running {
 		load, row := loads[t.worker], store.Load{Kind: t.class.kind.name, Queue: t.class.queue}
 		i, found := slices.BinarySearchFunc(load, row, func(a, b store.Load) int {
@@ -207,6 +207,10 @@ func (s *Store) loads() map[*workerState][]store.Load {
 			loads[t.worker] = load
 		}
 		load[i].Running++
+		if t.slot.batch && !counted[t.slot] {
+			load[i].Batches++
+			counted[t.slot] = true
+		}
 	}
 	return loads
 }
