@@ -9,19 +9,16 @@ import (
 
 // gathering is the due tasks of one share that wait for a batch.
 type gathering struct {
-	groups map[string]*group // by key; a batch comes from one of them
+	// A batch comes from one group: the tasks of one key, or those that have none.
+	groups map[string]*taskQueue // by key, each in the order in which its tasks became due
+	bySeq  map[string]*taskQueue // the groups that have a key once more, in the order of Seq
+
 	// These two only point to groups that may be ready, each through one of the group's tasks.
 	oldest taskQueue // all the tasks
 	full   taskQueue // those that found their group nearly full, or full
 }
 
-// group is the gathered tasks of one key, or those that have none.
-type group struct {
-	taskQueue           // by when they became due, which is the order in a batch with no key
-	bySeq     taskQueue // the order in a batch with a key
-}
-
-func (sh *share) groups() map[string]*group {
+func (sh *share) groups() map[string]*taskQueue {
 	if sh.gathered == nil {
 		return nil
 	}
@@ -54,19 +51,19 @@ func (l *lane) setBatchTerms(size int, wait time.Duration, now instant) {
 }
 
 // readyGroup gathers a share's due tasks by key. It returns a group that is full or has waited long enough, or nil.
-func (l *lane) readyGroup(sh *share, now instant) *group {
+func (l *lane) readyGroup(sh *share, now instant) *taskQueue {
 	if sh.gathered == nil {
-		sh.gathered = &gathering{groups: map[string]*group{}}
+		sh.gathered = &gathering{groups: map[string]*taskQueue{}, bySeq: map[string]*taskQueue{}}
 	}
 	g := sh.gathered
 	for sh.tasks.due(now) {
 		t := sh.tasks.pop()
 		if g.groups[t.key] == nil {
-			g.groups[t.key] = &group{}
+			g.groups[t.key], g.bySeq[t.key] = &taskQueue{}, &taskQueue{}
 		}
 		g.groups[t.key].push(t, t.due, now)
 		if t.key != "" {
-			g.groups[t.key].bySeq.push(t, 0, now)
+			g.bySeq[t.key].push(t, 0, now)
 		}
 		g.oldest.push(t, t.due, now)
 		if g.groups[t.key].size() >= l.batchSize {
@@ -89,10 +86,11 @@ func (l *lane) readyGroup(sh *share, now instant) *group {
 // takeBatch claims a batch from a share. It returns nil if no group is ready that may run.
 func (c *claim) takeBatch(l *laneView, sh *share) []*task {
 	for group := l.readyGroup(sh, c.now); group != nil; group = l.readyGroup(sh, c.now) {
-		first := group.first().task
-		key, batch := first.key, c.takeFromGroup(l.handler, group, first)
+		key := group.first().task.key
+		batch := c.takeFromGroup(l.handler, group, sh.gathered.bySeq[key])
 		if group.first().task == nil {
 			delete(sh.gathered.groups, key)
+			delete(sh.gathered.bySeq, key)
 		}
 		if batch != nil {
 			return batch
@@ -101,15 +99,16 @@ func (c *claim) takeBatch(l *laneView, sh *share) []*task {
 	return nil
 }
 
-// takeFromGroup claims a batch from a group, which has the task first. If its key has no room, the whole group is parked.
-func (c *claim) takeFromGroup(h *store.Handler, group *group, first *task) (batch []*task) {
+// takeFromGroup claims a batch from a group. If its key has no room, the whole group is parked.
+func (c *claim) takeFromGroup(h *store.Handler, group, bySeq *taskQueue) (batch []*task) {
+	first := group.first().task
 	k, place := first.keyUnder(h), first.place()
 	var next func() *task
 	switch {
 	case k == nil:
 		next = func() *task { return group.first().task }
 	case k.limit != 1:
-		next = func() *task { return group.bySeq.first().task }
+		next = func() *task { return bySeq.first().task }
 	default: // the batch is the start of the key's line, as far as that is due and in this share
 		next = func() *task {
 			if t := k.pending.first().task; t != nil && t.due <= c.now && t.place() == place {

@@ -29,7 +29,7 @@ func (s *Store) Change(ctx context.Context, req store.ChangeRequest) ([]string, 
 		switch {
 		case req.Action == store.Cancel && t.live():
 			s.cancel(t, change{reason: store.ReasonCanceled, note: note})
-		case req.Action == store.Retry && t.retriable() && (!req.SkipSuperseded || t.last().change.Reason != store.ReasonSuperseded):
+		case req.Action == store.Retry && t.retriable():
 			s.move(t, change{reason: store.ReasonRetried, note: note})
 			retried = append(retried, t)
 		case req.Action == store.Delete && t.state.Final() && !t.owesUndos():

@@ -60,6 +60,11 @@ func (s *Store) Erase(ctx context.Context, req store.EraseRequest) (store.EraseR
 		s.remove(t)
 	}
 
+	for i, o := range s.operations {
+		if o.Scope == store.ScopeIncident {
+			s.operations[i].Names = slices.DeleteFunc(o.Names, func(key string) bool { return key == req.Key })
+		}
+	}
 	scope := store.ScopeKey
 	if req.Tenant != "" {
 		scope = store.ScopeTenant

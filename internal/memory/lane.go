@@ -120,35 +120,6 @@ func (l *lane) moveShare(sh *share, at instant) {
 func (l *lane) skip() *share     { return heap.Pop(&l.turns).(*share) } //nolint:forcetypeassert // It holds nothing else.
 func (l *lane) resume(sh *share) { heap.Push(&l.turns, sh) }
 
-// first returns the entry of the task that is due first, of any tenant. Its task is nil if the lane is empty.
-func (l *lane) first() entry {
-	var first entry
-	for _, sh := range l.shares {
-		first = earlier(first, sh.tasks.first())
-		for _, group := range sh.groups() {
-			first = earlier(first, group.first())
-		}
-	}
-	return first
-}
-
-// due reports whether the time of any of the lane's tasks has come.
-func (l *lane) due(now instant) bool {
-	e := l.first()
-	return e.task != nil && e.at <= now
-}
-
-// countDue counts up to limit tasks whose time has come.
-func (l *lane) countDue(now instant, limit int64) (n int64) {
-	for _, sh := range l.shares {
-		n += sh.tasks.countDue(now, limit-n)
-		for _, group := range sh.groups() {
-			n += group.countDue(now, limit-n)
-		}
-	}
-	return n
-}
-
 // turnOrder is a heap of shares, with the one whose turn it is on top.
 type turnOrder []*share
 

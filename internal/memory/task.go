@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sexton/sexton/internal/errtext"
 	"github.com/sexton/sexton/store"
 )
 
@@ -216,11 +217,4 @@ func (t *task) events() []store.Event {
 func firstN[T any](s []T, n int) []T { return s[:max(0, min(n, len(s)))] }
 
 // firstChars returns up to n characters from the start of s.
-func firstChars(s string, n int) string {
-	for i := range s {
-		if n--; n < 0 {
-			return s[:i]
-		}
-	}
-	return s
-}
+func firstChars(s string, n int) string { return errtext.FirstChars(s, n) }

@@ -50,15 +50,6 @@ func safeguardRules() []rule {
 			e.change(store.Retry, "a")
 			w.claims("a")
 		}},
-		{"SkipSuperseded leaves superseded tasks alone", func(e *env) {
-			e.add("1 2 3", key("x"), debounced)
-			e.add("plain", delay(time.Hour))
-			e.join("w").claims("3")
-			e.change(store.Cancel, "plain")
-			changed, err := e.st.Change(e.ctx, store.ChangeRequest{Action: store.Retry, IDs: []string{"1", "2", "plain"}, SkipSuperseded: true})
-			e.NoError(err)
-			e.Equal([]string{"plain"}, changed)
-		}},
 		{"an older debounced task never starts after a newer one has", func(e *env) {
 			w := e.join("w")
 			for _, id := range []string{"erred", "failed", "newer"} {

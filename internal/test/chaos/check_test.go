@@ -21,7 +21,7 @@ func (e *evidence) add(id, kind, key string, start int, steps ...string) *task {
 	t := &task{ID: id, Kind: kind, Key: key, Payload: "{}", MaxAttempts: 2, MaxCrashes: 2, State: "pending",
 		history: []event{{At: second(0), To: "pending", Reason: "enqueued"}}}
 	e.tasks[id] = t
-	if kind != "shared" && kind != "workflow" { // whose tenant or payload the caller sets
+	if kind != "shared" && kind != "workflow" && kind != "undo" { // whose tenant or payload the caller sets
 		e.note(note{What: added, ID: id})
 	}
 	e.note(note{What: offered, ID: id, Kind: kind, Key: key, Payload: "{}"})

@@ -39,9 +39,10 @@ var faults = []fault{
 	{"cut a process's connections", anyone, 2 * lease, cut},
 	{"silence a process's connections", anyone, 6 * lease, silence},
 	{"pause a kind", anyone, lease / 2, pause},
-	// The first marker is the end of a message's length, and then all of its text.
-	{"drop the reply to Complete's commit", aWorker, 0, dropReply("\x0bcommit\x00")},
-	{"drop the reply to a claim's commit", aWorker, 0, dropReply(".claim(")},
+	{"drop the reply to Complete's commit", aWorker, 0, dropReply("complete_attempts")},
+	{"drop the reply to a StepTx's commit", aWorker, 0, dropReply("complete_step")},
+	{"drop the reply to a step's record", aWorker, 0, dropReply(".record(")},
+	{"drop the reply to a claim's commit", aWorker, 0, dropReply(".claim_tasks(")},
 	{"drop the reply to a producer's commit", aProducer, 0, dropReply("commit")},
 }
 

@@ -28,13 +28,19 @@ const orders = `
 	create table orders (id bigint primary key, status text not null);
 	create index on orders (id) where status = 'stuck'`
 
-// removeFence lets any attempt complete a task, whoever holds it.
+// removeFence lets any attempt complete a task or a step, whoever holds it.
 const removeFence = `
-	alter function sexton.complete rename to fenced_complete;
-	create function sexton.complete(task bigint, ignored bigint, result bytea) returns boolean language sql as $$
-		select sexton.fenced_complete(task, token, result) from sexton.running where seq = task;
-		select true
-	$$`
+	create or replace function sexton.complete_attempts(seqs bigint[], tokens bigint[], results bytea[]) returns text language sql as $$
+		select sexton.succeed(array_agg(seq order by seq), array_agg(token order by seq), null) from sexton.running where seq = any (seqs);
+		select ''
+	$$;
+	alter function sexton.complete_step rename to fenced_step;
+	create function sexton.complete_step(bigint, bigint, text, bytea, bigint, text, bytea) returns text language plpgsql as $$
+	begin
+		return sexton.fenced_step($1, $2, $3, $4, $5, $6, $7);
+	exception when sqlstate 'SX002' then
+		return '';
+	end $$`
 
 // rig is the server and the processes of one run.
 type rig struct {

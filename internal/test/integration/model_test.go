@@ -180,6 +180,7 @@ func (m *model) claim(t *rapid.T) {
 			{Kind: "a", GlobalLimit: modelPick(t, "global limit", 0, 2, 1), OnFailed: modelPick(t, "on failed", true, false)},
 			modelPick(t, "b", store.Handler{Kind: "b"}, store.Handler{Kind: "b", Interval: time.Hour, Burst: 3}),
 			{Kind: "a" + store.FailedSuffix},
+			{Kind: "sexton:watch:w"},
 		},
 		Queues:  map[string]int{"q": modelPick(t, "room in q", 2, 1, 9, 0), "r": modelPick(t, "room in r", 1, 9, 0)},
 		Kinds:   modelPick(t, "kinds", nil, nil, map[string]int{"a": 1, "b": 0}),
@@ -305,6 +306,7 @@ func (m *model) list(t *rapid.T) {
 // find gives a row's tasks the IDs x1, x2 and so on. It looks for the first that is new, as a finding's must be.
 func (m *model) find(t *rapid.T) {
 	f := store.Finding{Key: modelPick(t, "row", "x", "y"), Task: modelTask(t)}
+	f.Task.Kind, f.Task.Key = "sexton:watch:w", f.Key
 	for n := 1; ; n++ {
 		f.Task.ID = fmt.Sprint(f.Key, n)
 		if _, used := m.sides[0].seqs[f.Task.ID]; !used {
