@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"math"
 	"slices"
 	"strconv"
@@ -153,7 +154,7 @@ func (r *rig) prepare(ctx context.Context) error {
 	if _, err := r.pool.Exec(ctx, setup); err != nil {
 		return err
 	}
-	r.scheduler, err = sexton.NewScheduler(st, sexton.Config{})
+	r.scheduler, err = sexton.NewScheduler(st, sexton.Config{Logger: slog.New(slog.DiscardHandler)})
 	return err
 }
 
