@@ -193,3 +193,27 @@ func TestCanceledHandlersCauseNamesWhoCanceled(t *testing.T) {
 		})
 	})
 }
+
+// Each handler keeps one of the pooler's few connections for longer than a lease, so no heartbeat gets through.
+func TestHandlersThatStarveTheHeartbeatBehindAPoolerAreNotSilent(t *testing.T) {
+	t.Parallel()
+	near := newDatabase(t)
+	pooled := near.under(t, pgtest.Conditions{PoolerSize: 2})
+	operator := newScheduler(t, near.Store, sexton.Config{})
+	enqueueChores(t, operator, 3, "")
+	s := choreWorker(t, pooled.Store, sexton.Config{Lease: 500 * time.Millisecond}, func(ctx context.Context, task *choreTask) error {
+		return task.Complete(ctx, func(pgx.Tx) error {
+			<-ctx.Done()
+			return ctx.Err()
+		})
+	})
+	await(t, "Health names the cause", func() bool {
+		err := s.Health(t.Context())
+		return err != nil && strings.Contains(err.Error(), "keep starting again")
+	})
+	await(t, "there is an alert", func() bool {
+		alerts, err := near.Store.Alerts(t.Context(), store.AlertsRequest{Limit: 1})
+		require.NoError(t, err)
+		return len(alerts) > 0
+	})
+}
