@@ -192,3 +192,48 @@ func TestEnqueueErrorIsKept(t *testing.T) {
 		assert.Equal(t, sdktrace.Status{Code: codes.Error, Description: err.Error()}, r.ended("send charge", 1)[0].Status())
 	})
 }
+
+func TestEachStepThatRunsIsASpanInItsAttempt(t *testing.T) {
+	workflow := func(ctx context.Context, task *sexton.Task[int]) error {
+		if _, err := sexton.Step(ctx, "reserve", func(ctx context.Context) (string, error) {
+			if task.Attempt == 1 {
+				return "", errors.New("out of stock")
+			}
+			return trace.SpanContextFromContext(ctx).SpanID().String(), nil
+		}); err != nil {
+			return err
+		}
+		return sexton.Sleep(ctx, "cool off", time.Minute)
+	}
+	traced(t, otel.Config{}, workflow, func(t *testing.T, r rig) {
+		task := r.run(t.Context(), charge.With(1))
+		attempts, steps := r.ended("process charge", 3), r.ended("step reserve", 2)
+		for i, code := range []codes.Code{codes.Error, codes.Unset} {
+			assert.Equal(t, attempts[i].SpanContext().SpanID(), steps[i].Parent().SpanID())
+			assert.Equal(t, code, steps[i].Status().Code)
+			assert.Equal(t, code, attempts[i].Status().Code, "a wait is no error")
+		}
+		stored, err := r.Steps(t.Context(), task.ID)
+		require.NoError(t, err)
+		assert.JSONEq(t, `"`+steps[1].SpanContext().SpanID().String()+`"`, string(stored[0].Result), "the step's function runs in its span")
+	})
+}
+
+func TestBatchIsOneSpanThatLinksToEachSender(t *testing.T) {
+	traced(t, otel.Config{}, succeed, func(t *testing.T, r rig) {
+		digest := sexton.NewKind[int]("digest")
+		require.NoError(t, r.Stop(t.Context()))
+		sexton.RegisterBatch(r.Scheduler, digest, 3, time.Hour, func(context.Context, *sexton.Batch[int]) error { return nil })
+		require.NoError(t, r.Start(t.Context()))
+		_, err := r.EnqueueMany(t.Context(), []sexton.Spec{digest.With(1), digest.With(2)})
+		require.NoError(t, err)
+		r.run(t.Context(), digest.With(3))
+
+		sends, span := r.ended("send digest", 2), r.ended("process digest", 1)[0]
+		assert.Equal(t, sends[0].SpanContext().SpanID(), span.Parent().SpanID())
+		require.Len(t, span.Links(), 2)
+		assert.Equal(t, sends[1].SpanContext().SpanID(), span.Links()[1].SpanContext.SpanID())
+		assert.EqualValues(t, 3, attrs(span)["messaging.batch.message_count"])
+		assert.NotContains(t, attrs(span), "messaging.message.id")
+	})
+}

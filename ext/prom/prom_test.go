@@ -175,6 +175,61 @@ func TestWatchMetrics(t *testing.T) {
 	})
 }
 
+func TestProblemsHeldTasksAndWorkflows(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newScheduler(t, sexton.NewMemoryStore())
+		c := prom.New(s, prom.Config{})
+		s.Use(c.Middleware)
+		sexton.Register(s, charge, func(ctx context.Context, task *sexton.Task[string]) error {
+			switch task.Args {
+			case "hang":
+				<-ctx.Done()
+			case "workflow":
+				if _, err := sexton.Step(ctx, "slow", func(context.Context) (int, error) { time.Sleep(3 * time.Second); return 1, nil }); err != nil {
+					return err
+				}
+				return errors.Join(sexton.Sleep(ctx, "short", time.Second), sexton.Sleep(ctx, "long", time.Hour))
+			}
+			return errors.New("503")
+		}, sexton.KeyLimit(1), sexton.Backoff(func(int, error) time.Duration { return time.Hour }))
+		require.NoError(t, s.Start(t.Context()))
+		t.Cleanup(func() { _ = s.Stop(t.Context()) })
+		assertSeries(t, scrape(t, c), map[string]float64{`sexton_problems{cause="",kind="",queue="",schedule="",urgent="",watch=""}`: 0})
+
+		enqueue(t, s, slices.Repeat([]sexton.Spec{charge.With("err")}, 10)...)
+		enqueue(t, s, slices.Repeat([]sexton.Spec{charge.With("hang", sexton.Key("k"))}, 4)...)
+		enqueue(t, s, charge.With("workflow"), sexton.NewKind[int]("orphan").With(1))
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		assertSeries(t, scrape(t, c), map[string]float64{
+			`sexton_task_retrying{kind="charge",queue="default"}`:     10,
+			`sexton_task_held{kind="charge",queue="default"}`:         3,
+			`sexton_task_held_seconds{kind="charge",queue="default"}`: 60,
+			`sexton_task_waiting{kind="charge",queue="default"}`:      1,
+			`sexton_task_runnable{kind="charge",queue="default"}`:     0,
+			`sexton_task_runnable{kind="orphan",queue="default"}`:     1,
+			`sexton_step_duration_seconds_count{kind="charge"}`:       1, // the replay is not timed
+			`sexton_step_duration_seconds_sum{kind="charge"}`:         3,
+
+			`sexton_problems{cause="retrying",kind="charge",queue="default",schedule="",urgent="true",watch=""}`:  1,
+			`sexton_problems{cause="held",kind="charge",queue="default",schedule="",urgent="false",watch=""}`:     1,
+			`sexton_problems{cause="no_worker",kind="orphan",queue="default",schedule="",urgent="true",watch=""}`: 1,
+		})
+	})
+}
+
+func TestStoreThatIsDownHidesNoOther(t *testing.T) {
+	east := newScheduler(t, sexton.NewMemoryStore())
+	enqueue(t, east, charge.With("ok"))
+	west := newScheduler(t, &faultyStore{Store: sexton.NewMemoryStore(), fault: func(context.Context) error { return errors.New("down") }})
+	labeled := func(name string, s *sexton.Scheduler) prometheus.Collector {
+		return prometheus.WrapCollectorWith(prometheus.Labels{"store": name}, prom.New(s, prom.Config{Logger: quiet}))
+	}
+	assertSeries(t, scrape(t, labeled("east", east), labeled("west", west)), map[string]float64{
+		`sexton_up{store="east"}`: 1, `sexton_up{store="west"}`: 0, `sexton_task_enqueued_total{kind="charge",store="east"}`: 1,
+	})
+}
+
 func TestSeriesStayFlat(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newScheduler(t, sexton.NewMemoryStore())
@@ -187,7 +242,7 @@ func TestSeriesStayFlat(t *testing.T) {
 		round := func(first, n int) map[string]float64 {
 			var specs []sexton.Spec
 			for i := first; i < first+n; i++ {
-				specs = append(specs, charge.With("", sexton.ID(fmt.Sprint("order-", i)), sexton.Key(fmt.Sprint("customer-", i))))
+				specs = append(specs, charge.With("", sexton.ID(fmt.Sprint("order-", i)), sexton.Key(fmt.Sprint("customer-", i)), sexton.Tenant(fmt.Sprint("tenant-", i))))
 			}
 			enqueue(t, s, specs...)
 			require.NoError(t, s.Start(t.Context()))
