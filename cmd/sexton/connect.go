@@ -1,0 +1,154 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/spf13/cobra"
+
+	"github.com/sexton/sexton"
+)
+
+const connectTimeout = 10 * time.Second
+
+// connection leads to one database. Its pool connects at its first use, and lasts until the process exits.
+type connection struct {
+	name  string // empty unless it came from --store
+	store *sexton.PostgresStore
+	s     *sexton.Scheduler
+}
+
+func newConnection(ctx context.Context, name, url, schema string) (c connection, err error) {
+	cfg, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		return c, err
+	}
+	cfg.ConnConfig.ConnectTimeout = cmp.Or(cfg.ConnConfig.ConnectTimeout, connectTimeout)
+	pool, err := pgxpool.NewWithConfig(ctx, cfg)
+	if err != nil {
+		return c, err
+	}
+	if c.store, err = sexton.NewPostgresStore(pool, sexton.PostgresConfig{Schema: schema}); err != nil {
+		return c, err
+	}
+	c.name = name
+	c.s, err = sexton.NewScheduler(c.store, sexton.Config{Logger: slog.New(slog.DiscardHandler)})
+	return c, err
+}
+
+var namedURL = regexp.MustCompile(`^(\w[\w.-]*)=(postgres(?:ql)?://.*)$`)
+
+// connections returns the databases that the flags, or else the environment, name. There is at least one.
+func (a *app) connections(ctx context.Context) (all []connection, _ error) {
+	stores := a.stores
+	if len(stores) == 0 && a.databaseURL == "" {
+		stores = strings.Fields(os.Getenv("SEXTON_STORES"))
+	}
+	if len(stores) == 0 && a.on == "" {
+		url := strings.TrimSpace(cmp.Or(a.databaseURL, os.Getenv("DATABASE_URL")))
+		if url == "" {
+			return nil, errors.New("no database is named: set DATABASE_URL or --database-url, as in postgres://user@localhost/shop")
+		}
+		c, err := newConnection(ctx, "", url, a.schema)
+		return []connection{c}, err
+	}
+
+	var names []string
+	for i, text := range stores {
+		match := namedURL.FindStringSubmatch(text)
+		if match == nil || slices.Contains(names, match[1]) { // the text may hold a password, so it is not repeated
+			return nil, fmt.Errorf("store number %d must have a name of its own and a URL, as in east=postgres://user@localhost/shop", i+1)
+		}
+		if names = append(names, match[1]); a.on == "" || a.on == match[1] {
+			c, err := newConnection(ctx, match[1], match[2], a.schema)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", match[1], err)
+			}
+			all = append(all, c)
+		}
+	}
+	if len(all) == 0 {
+		return nil, fmt.Errorf("--on is %q, but the stores are %q", a.on, names)
+	}
+	return all, nil
+}
+
+type (
+	runFunc   func(ctx context.Context, args []string) error
+	cobraFunc = func(*cobra.Command, []string) error
+)
+
+// onOneStore returns the RunE of a command that makes a change. IDs and keys hold within one store, so it guesses none.
+func (a *app) onOneStore(run runFunc) cobraFunc {
+	return func(c *cobra.Command, args []string) error {
+		all, err := a.connections(c.Context())
+		if err != nil {
+			return err
+		} else if len(all) > 1 {
+			return fmt.Errorf("there are %d stores: say with --on which one to change", len(all))
+		}
+		a.connection = all[0]
+		return run(c.Context(), args)
+	}
+}
+
+// onEachStore returns the RunE of a command that runs on every store. One that fails stops no other.
+// That something was not found is an error only if it was found on none.
+func (a *app) onEachStore(run runFunc) cobraFunc {
+	return func(c *cobra.Command, args []string) error {
+		all, err := a.connections(c.Context())
+		if err != nil {
+			return err
+		} else if len(all) == 1 {
+			a.connection = all[0]
+			return run(c.Context(), args)
+		}
+		var failed []error
+		var missing error
+		found := false
+		for i, err := range probe(c.Context(), all) {
+			if a.connection, a.heading = all[i], "== "+all[i].name+"\n"; err == nil {
+				err = run(c.Context(), args)
+			}
+			switch {
+			case err == nil:
+				found = true
+			case errors.Is(err, sexton.ErrNotFound):
+				missing = err
+			default:
+				failed = append(failed, fmt.Errorf("%s: %w", a.name, err))
+			}
+		}
+		if found || len(failed) > 0 {
+			return errors.Join(failed...)
+		}
+		return missing
+	}
+}
+
+// probe returns an error for each database that does not answer in time. It waits for all of them at once.
+func probe(ctx context.Context, all []connection) []error {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	errs := make([]error, len(all))
+	var probes sync.WaitGroup
+	for i, c := range all {
+		probes.Go(func() {
+			if err := c.s.Health(ctx); !errors.Is(err, sexton.ErrSchema) { // the command may be migrate
+				errs[i] = err
+			}
+		})
+	}
+	probes.Wait()
+	return errs
+}

@@ -1,0 +1,152 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sexton/sexton"
+	"github.com/sexton/sexton/store"
+)
+
+// taskFlags holds the options of the tasks to enqueue.
+type taskFlags struct {
+	id, key, tenant       label
+	queue, at             string
+	priority, maxAttempts int
+	meta                  []string
+}
+
+// label is an ID, a key or a tenant: fixed text, followed by the value of one of the payload's fields.
+type label struct{ text, field string }
+
+func (a *app) enqueueCommand() *cobra.Command {
+	var f taskFlags
+	c := &cobra.Command{
+		Use:   "enqueue KIND [JSON]",
+		Short: "Add a task, or one for each line of standard input",
+		Long: "Add a task whose payload is JSON. Without JSON, add one for each line of standard input: all of them, or none.\n" +
+			"The defaults that Go code gives the kind, such as its queue, are not known here.",
+		Example: `  sexton enqueue mail '{"to": "a@example.com"}' --id welcome-42` + "\n" +
+			`  sexton enqueue mail --id welcome- --id-field user < users.jsonl`,
+		Args:              takes(1, 2),
+		ValidArgsFunction: a.completeFirst("kind"),
+		RunE:              a.onOneStore(func(ctx context.Context, args []string) error { return a.enqueue(ctx, f, args) }),
+	}
+	flags := c.Flags()
+	for name, l := range map[string]*label{"id": &f.id, "key": &f.key, "tenant": &f.tenant} {
+		flags.StringVar(&l.text, name, "", "the task's "+name)
+		flags.StringVar(&l.field, name+"-field", "", "a `field` of the payload, whose value is appended to --"+name)
+	}
+	flags.StringVar(&f.queue, "queue", "default", "the task's queue")
+	flags.StringVar(&f.at, "at", "now", "the `time` from which it may run: "+timeForms)
+	flags.IntVar(&f.priority, "priority", 0, "from -1000 to 1000; higher runs first")
+	flags.IntVar(&f.maxAttempts, "max-attempts", store.DefaultMaxAttempts, "how often it may fail")
+	flags.StringArrayVar(&f.meta, "meta", nil, "metadata as `NAME=VALUE`; may be repeated")
+	a.completeFlags(c, "queue")
+	return c
+}
+
+func (a *app) enqueue(ctx context.Context, f taskFlags, args []string) error {
+	kind, err := f.kind(args[0])
+	if err != nil {
+		return err
+	}
+	var payloads []payload
+	if len(args) == 2 && args[1] != "-" {
+		payloads = []payload{{line: 1}}
+		payloads[0].json, err = parseArgument(args[1])
+	} else {
+		payloads, err = interruptible(ctx, func() ([]payload, error) { return readPayloads(os.Stdin) })
+	}
+	if err != nil {
+		return err
+	}
+	if len(payloads) > 1 && f.id.text != "" && f.id.field == "" {
+		return fmt.Errorf("%d tasks cannot share one --id: add --id-field", len(payloads))
+	}
+	specs := make([]sexton.Spec, len(payloads))
+	for i, p := range payloads {
+		id, badID := f.id.option(sexton.ID, p.json)
+		key, badKey := f.key.option(sexton.Key, p.json)
+		tenant, badTenant := f.tenant.option(sexton.Tenant, p.json)
+		if err := cmp.Or(badID, badKey, badTenant); err != nil {
+			return fmt.Errorf("line %d: %w", p.line, err)
+		}
+		specs[i] = kind.With(p.json, id, key, tenant)
+	}
+
+	receipts, err := a.s.EnqueueMany(ctx, specs)
+	if err != nil {
+		return err
+	}
+	duplicates := 0
+	for _, receipt := range receipts {
+		if receipt.Duplicate {
+			duplicates++
+		}
+		if err := a.report(receipt, "%s", receipt.ID); err != nil {
+			return err
+		}
+	}
+	note("Enqueued %s; %d already there.", plural(len(receipts)-duplicates, "task"), duplicates)
+	if status, err := a.s.Status(ctx); err == nil && !served(status, kind.Name(), f.queue) {
+		note("No live worker handles the kind %q in the queue %q.", kind.Name(), f.queue)
+	}
+	return nil
+}
+
+// kind returns the kind with the options that all of the tasks share.
+func (f taskFlags) kind(name string) (kind sexton.Kind[json.RawMessage], err error) {
+	at, delay, err := parseTime(f.at)
+	if err != nil {
+		return kind, err
+	}
+	opts := []sexton.Option{sexton.Queue(f.queue), sexton.Priority(f.priority), sexton.MaxAttempts(f.maxAttempts), sexton.After(delay)}
+	if !at.IsZero() {
+		opts = append(opts, sexton.At(at))
+	}
+	for _, pair := range f.meta {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok {
+			return kind, fmt.Errorf("--meta %q is not NAME=VALUE", pair)
+		}
+		opts = append(opts, sexton.Meta(name, value))
+	}
+	return sexton.NewKind[json.RawMessage](name, opts...), nil
+}
+
+// option returns the option that sets the label for one payload. It does nothing if the label is empty.
+func (l label) option(set func(string) sexton.Option, payload json.RawMessage) (sexton.Option, error) {
+	if l == (label{}) {
+		return sexton.Option{}, nil
+	} else if l.field == "" {
+		return set(l.text), nil
+	}
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(payload, &fields) != nil {
+		return sexton.Option{}, errors.New("the payload is not an object, so it has no fields")
+	}
+	var text string
+	var number json.Number
+	if value := fields[l.field]; json.Unmarshal(value, &text) != nil && json.Unmarshal(value, &number) == nil {
+		text = number.String()
+	}
+	if text == "" {
+		return sexton.Option{}, fmt.Errorf("the field %q is missing or empty, or is not a string or a number", l.field)
+	}
+	return set(l.text + text), nil
+}
+
+func served(status sexton.Status, kind, queue string) bool {
+	return slices.ContainsFunc(status.Workers, func(w sexton.Worker) bool {
+		return w.Queues[queue] > 0 && slices.ContainsFunc(w.Kinds, func(h store.Handler) bool { return h.Kind == kind })
+	})
+}

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+)
+
+func (a *app) migrateCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "migrate",
+		Short: "Create the schema, or bring it up to date",
+		Args:  takes(0, 0),
+		RunE: a.onEachStore(func(ctx context.Context, _ []string) error {
+			if err := a.store.Migrate(ctx); err != nil {
+				return err
+			}
+			return a.report(struct{ Schema string }{a.schema}, "The schema %q is up to date.", a.schema)
+		}),
+	}
+}
+
+func (a *app) migrationsCommand() *cobra.Command {
+	var tool string
+	c := &cobra.Command{
+		Use:               "migrations DIR",
+		Short:             "Write the migrations that a folder lacks, for your own migration tool",
+		Example:           "  sexton migrations db/migrations --format goose",
+		Args:              takes(1, 1),
+		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
+		RunE: func(c *cobra.Command, args []string) (err error) {
+			// The files depend on the schema's name alone, so this pool never connects.
+			if a.connection, err = newConnection(c.Context(), "", "host=127.0.0.1", a.schema); err != nil {
+				return err
+			}
+			return a.writeMigrations(args[0], tool)
+		},
+	}
+	c.Flags().StringVar(&tool, "format", "", "the `tool`: goose, golang-migrate, atlas or plain")
+	_ = c.MarkFlagRequired("format")
+	completeChoices(c, "format", "goose", "golang-migrate", "atlas", "plain")
+	return c
+}
+
+func (a *app) writeMigrations(dir, tool string) error {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !os.IsNotExist(err) {
+		return err
+	}
+	var existing []string
+	for _, entry := range entries {
+		existing = append(existing, entry.Name())
+	}
+	files, err := a.store.MigrationFiles(tool, existing)
+	if err == nil {
+		err = os.MkdirAll(dir, 0o777)
+	}
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		path := filepath.Join(dir, name)
+		if err := os.WriteFile(path, []byte(files[name]), 0o666); err != nil {
+			return err
+		}
+		if err := a.report(struct{ Path string }{path}, "%s", path); err != nil {
+			return err
+		}
+	}
+	if len(files) == 0 {
+		note("%s is up to date.", dir)
+	} else if tool == "atlas" {
+		note("Now run: atlas migrate hash --dir file://%s", dir)
+	}
+	return nil
+}

@@ -1,0 +1,2 @@
+// Package cli tests cmd/sexton as a process, on Postgres.
+package cli
