@@ -6,7 +6,8 @@ package dashboard
 
 import (
 	"context"
-	"errors"
+	"crypto/sha256"
+	"encoding/base64"
 	"html/template"
 	"net/http"
 	"net/url"
@@ -28,18 +29,25 @@ type Config struct {
 	// It is called for each page too, to see whether to offer changes. With an error or
 	// an empty actor the request can still read. If Authorize is nil, nobody can make changes.
 	Authorize func(*http.Request) (actor string, err error)
-	// Redact returns what to show in place of a task's payload, result or checkpoint, or nil
-	// to show nothing. The follow-up of a failed task carries that task's payload, so it
-	// is passed under that task's kind. IDs, keys, errors and metadata are not redacted.
+	// Redact returns what to show in place of a task's payload, result or checkpoint, a step's result,
+	// a signal's value or an incident's row, or nil to show nothing. The follow-up of a failed task carries that
+	// task's payload, so it is passed under that task's kind. IDs, keys, errors and metadata are not redacted.
 	Redact func(kind string, payload []byte) []byte
 }
 
 const (
-	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+	// addSlash mends the overview's address in the browser, since relative links need its last slash.
+	// Behind a proxy that strips the prefix, the server cannot see that the slash is missing.
+	addSlash = `location.pathname.endsWith("/") || history.replaceState(null, "", location.pathname + "/" + location.search)`
 	// requestTimeout keeps a Store that does not answer from holding a request forever.
 	requestTimeout = 25 * time.Second
 )
+
+func contentPolicy() string {
+	hash := sha256.Sum256([]byte(addSlash))
+	return "default-src 'none'; script-src 'self' 'sha256-" + base64.StdEncoding.EncodeToString(hash[:]) + "'; " +
+		"style-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+}
 
 type dashboard struct {
 	s         *sexton.Scheduler
@@ -48,8 +56,13 @@ type dashboard struct {
 	templates map[string]*template.Template
 	assets    map[string]asset
 	// Every route is one segment below the mount point, so relative links work under any prefix.
-	pages   map[string]func(context.Context, url.Values) (page, error)
-	actions map[string]action
+	pages       map[string]func(context.Context, url.Values) (page, error)
+	actions     map[string]action
+	submissions *submissions
+
+	// In a cluster, the dashboard at the mount point has stores, and each of those has a storeName.
+	stores    map[string]*dashboard
+	storeName string
 }
 
 // New returns the dashboard for the Store that s uses. It shows every process on that
@@ -58,45 +71,65 @@ func New(s *sexton.Scheduler, cfg Config) http.Handler {
 	if s == nil {
 		panic("dashboard: New needs a Scheduler")
 	}
+	return newFrame(cfg).withStore(s)
+}
+
+// newFrame returns a dashboard with no Store and no pages.
+func newFrame(cfg Config) *dashboard {
 	cfg.Prefix = strings.TrimSuffix(path.Clean("/"+cfg.Prefix), "/")
-	d := &dashboard{s: s, cfg: cfg, origins: http.NewCrossOriginProtection(), assets: loadAssets()}
-	d.templates = parseTemplates(d.assets)
+	assets := loadAssets()
+	return &dashboard{cfg: cfg, origins: http.NewCrossOriginProtection(), assets: assets, templates: parseTemplates(assets)}
+}
+
+// withStore returns a copy of the frame with the pages of one Store.
+func (d *dashboard) withStore(s *sexton.Scheduler) *dashboard {
+	d = new(*d)
+	d.s, d.submissions = s, &submissions{}
 	d.pages = map[string]func(context.Context, url.Values) (page, error){
 		"": d.overview, "tasks": d.tasks, "task": d.task, "dead-letters": d.deadLetters, "kinds": d.kinds,
-		"workers": d.workers, "watches": d.watches, "incidents": d.incidents, "schedules": d.schedules,
+		"workers": d.workers, "watches": d.watches, "incidents": d.incidents, "incident": d.incident,
+		"schedules": d.schedules, "actions": d.operations, "search": d.search,
 	}
 	d.actions = map[string]action{
-		"cancel": d.cancel, "retry": d.retry, "delete": d.delete, "retry-group": d.retryGroup,
-		"retry-all": d.retryAll, "pause": d.pause, "resume": d.resume, "reopen": d.reopen,
+		"cancel": d.cancel, "retry": d.retry, "delete": d.delete, "reschedule": d.reschedule, "signal": d.signal,
+		"retry-group": d.retryGroup, "retry-all": d.retryAll, "pause": d.pause, "resume": d.resume, "reopen": d.reopen, "clear": d.clear,
+		"remove-schedule": d.removeSchedule,
 	}
 	return d
 }
 
 func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h := w.Header()
-	h.Set("Content-Security-Policy", contentPolicy)
+	h.Set("Content-Security-Policy", contentPolicy())
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Referrer-Policy", "same-origin")
 	h.Set("Cache-Control", "no-store")
 
 	sent := sentURL(r)
 	name, ok := d.route(r.URL.Path, sent.Path)
+	if rest, found := strings.CutPrefix(name, storesRoute); found {
+		if store, rest, _ := strings.Cut(rest, "/"); d.stores[store] != nil {
+			d, name = d.stores[store], rest
+		}
+	}
 	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
 	switch asset, isAsset := d.assets[name]; {
-	case !ok:
+	case ok && reads && d.pages[strings.TrimSuffix(name, "/")] != nil && len(name) > 1 && strings.HasSuffix(name, "/"):
+		redirect(w, withQuery("../"+strings.TrimSuffix(name, "/"), r), http.StatusFound)
+	case !ok || strings.Contains(name, "/"):
 		http.NotFound(w, r)
 	case name == "" && reads && sent.Path != "" && !strings.HasSuffix(sent.Path, "/"):
 		// Relative links need the slash.
-		target := "./" + path.Base(sent.EscapedPath()) + "/"
-		if r.URL.RawQuery != "" {
-			target += "?" + r.URL.RawQuery
-		}
-		redirect(w, target, http.StatusFound)
+		redirect(w, withQuery("./"+path.Base(sent.EscapedPath())+"/", r), http.StatusFound)
 	case isAsset && reads:
 		asset.serve(w, r)
 	default:
 		d.servePage(w, r, name, reads)
 	}
+}
+
+func withQuery(target string, r *http.Request) string {
+	return strings.TrimSuffix(target+"?"+r.URL.RawQuery, "?")
 }
 
 // sentURL returns the URL as the client sent it, before any prefix was stripped.
@@ -107,7 +140,7 @@ func sentURL(r *http.Request) *url.URL {
 	return r.URL
 }
 
-// route returns the segment of the path that follows the mount point.
+// route returns the part of the path that follows the mount point.
 func (d *dashboard) route(seen, sent string) (name string, ok bool) {
 	name = strings.TrimPrefix(seen, "/")
 	if stripped := sent == d.cfg.Prefix+seen || sent == d.cfg.Prefix+"/"+seen; !stripped {
@@ -117,7 +150,7 @@ func (d *dashboard) route(seen, sent string) (name string, ok bool) {
 		}
 		name = strings.TrimPrefix(rest, "/")
 	}
-	return name, !strings.Contains(name, "/")
+	return name, true
 }
 
 // redirect leaves target relative. http.Redirect would resolve it against a path that may have lost its prefix.
@@ -136,7 +169,7 @@ func (d *dashboard) servePage(w http.ResponseWriter, r *http.Request, name strin
 
 	show, act := d.pages[name], d.actions[name]
 	if !reads && d.origins.Check(r) != nil {
-		d.render(w, problem(requestError{http.StatusForbidden, "The request came from another site, so nothing was changed."}, false))
+		d.render(w, errorPage(requestError{http.StatusForbidden, "The request came from another site, so nothing was changed."}, false))
 		return
 	}
 	actor := d.actor(r)
@@ -145,7 +178,7 @@ func (d *dashboard) servePage(w http.ResponseWriter, r *http.Request, name strin
 	var p page
 	switch {
 	case show == nil && act == nil:
-		err = requestError{http.StatusNotFound, "The dashboard has no such page."}
+		err = notFound("The dashboard has no such page.")
 	case !reads && (act == nil || r.Method != http.MethodPost):
 		w.Header().Set("Allow", "GET, HEAD")
 		if act != nil {
@@ -162,19 +195,26 @@ func (d *dashboard) servePage(w http.ResponseWriter, r *http.Request, name strin
 	case actor == "":
 		err = requestError{http.StatusForbidden, "You are not allowed to make changes here."}
 	case reads:
-		p, err = confirm(name, act, query)
+		p, err = confirm(ctx, name, act, query)
 	default:
 		var next string
-		if next, err = perform(r, name, act, query, actor); err == nil {
+		if next, err = d.perform(r, name, query, actor); err == nil {
 			redirect(w, next, http.StatusSeeOther)
 			return
 		}
 	}
 	if err != nil {
-		p = problem(err, !reads)
+		p = errorPage(err, !reads)
 		if show != nil && p.status >= http.StatusInternalServerError {
 			p.Refresh = refreshEvery // so that the page comes back with the Store
 		}
+	}
+	if p.redirect != "" {
+		redirect(w, p.redirect, http.StatusFound)
+		return
+	}
+	if name == "" && d.storeName == "" {
+		p.Script = addSlash
 	}
 	p.Actor = actor
 	d.render(w, p)
@@ -190,36 +230,4 @@ func (d *dashboard) actor(r *http.Request) string {
 		return ""
 	}
 	return actor
-}
-
-// requestError is an error of the request's, worded for the person who made it.
-type requestError struct {
-	status int
-	text   string
-}
-
-func (r requestError) Error() string { return r.text }
-
-func badRequest(text string) error { return requestError{http.StatusBadRequest, text} }
-
-// problem is the page for an error. wrote says that the request tried to make a change.
-func problem(err error, wrote bool) page {
-	status, title, advice, detail := http.StatusServiceUnavailable, "The store did not answer",
-		"The database may be down, overloaded or out of reach.", cut(err.Error(), 2000)
-	if wrote {
-		advice += " The change may or may not have been made."
-	}
-	switch refused, ok := errors.AsType[requestError](err); {
-	case ok:
-		status, title, advice, detail = refused.status, http.StatusText(refused.status), refused.text, ""
-	case errors.Is(err, sexton.ErrNotFound):
-		status, title, advice = http.StatusNotFound, "Not found", "Nothing is stored under that name. An ID must match exactly, and a task that ended may have been pruned."
-	case errors.Is(err, sexton.ErrInvalid):
-		status, title, advice = http.StatusBadRequest, "That input is not valid", "Nothing was changed."
-	case errors.Is(err, sexton.ErrState):
-		status, title, advice = http.StatusConflict, "Its state does not allow that", "It may have moved on since you last saw it. Nothing was changed."
-	case errors.Is(err, sexton.ErrSchema):
-		title, advice = "The database is not ready", "Run the store's Migrate, or deploy a version of Sexton that knows this schema."
-	}
-	return page{template: "problem", status: status, Title: title, Data: struct{ Advice, Detail string }{advice, detail}}
 }

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -30,6 +31,10 @@ func TestEveryLinkWorksUnderEveryMount(t *testing.T) {
 				require.NoError(x, err)
 				assert.Equal(x, c.at+"/?range=1h", to.String(), c)
 			}
+			to, err := base.JoinPath("kinds/").Parse(x.send(http.MethodGet, c.at+"/kinds/?a=b", "").Header().Get("Location"))
+			require.NoError(x, err)
+			assert.Equal(x, c.at+"/kinds?a=b", to.String(), c)
+
 			seen := map[string]bool{}
 			for todo := []string{"./"}; len(todo) > 0; todo = todo[1:] {
 				to, err := base.Parse(todo[0])
@@ -55,6 +60,11 @@ func TestBadRequests(t *testing.T) {
 			"POST retry-all": 400, "POST retry-all?state=failed&kind=%zz": 400, "POST retry-group?kind=k": 400, "POST retry-group?count=1&until=1": 400,
 			"POST tasks": 405, "DELETE delete?id=waiting": 405, "POST cancel?id=missing": 404, "POST reopen?watch=w&key=k": 404,
 			"POST retry?id=waiting": 409, "POST delete?id=waiting": 409, "HEAD tasks": 200,
+			"GET retry?id=waiting": 409, "GET delete?id=waiting": 409, "GET cancel?id=missing": 404, "GET reopen?watch=w&key=k": 404,
+			"GET pause?kind=typo": 404, "POST pause?kind=typo": 404, "POST pause?queue=typo": 404, "POST pause?schedule=typo": 404, "POST resume?kind=typo": 404,
+			"GET resume?kind=k": 409, "POST resume?kind=k": 303, "GET retry-all?state=failed": 409, "POST retry-all?state=failed&count=0": 400,
+			"GET incident?watch=w": 400, "GET incident?watch=w&key=k": 404, "GET search": 404, "GET search?q=%00": 404, "GET actions?before=x": 400,
+			"POST clear": 400, "POST clear?watch=w&count=x": 400, "GET clear?watch=w": 409, "POST signal?id=waiting": 400, "GET task?id=waiting&steps=x": 400,
 		} {
 			method, target, _ := strings.Cut(request, " ")
 			r := x.send(method, target, "")
@@ -86,7 +96,8 @@ func TestWritesNeedAnActorAndTheSameOrigin(t *testing.T) {
 			assert.Contains(x, x.get("").text(), "Read-only")
 			assert.Empty(x, x.get("task?id=a").links("cancel"))
 			assert.Empty(x, x.get("kinds").links("pause"))
-			for _, action := range []string{"cancel", "retry", "delete", "retry-group", "retry-all", "pause", "resume", "reopen"} {
+			for _, action := range []string{"cancel", "retry", "delete", "retry-group", "retry-all", "pause", "resume", "reopen",
+				"reschedule", "signal", "clear", "remove-schedule"} {
 				assert.Equal(x, 403, x.send(http.MethodPost, action+"?id=a&kind=k", "").Code, action)
 			}
 		}
@@ -142,11 +153,36 @@ func TestStoreErrors(t *testing.T) {
 			assert.Contains(x, r.text(), want, target)
 		}
 		down := errors.New("connection <refused>")
-		for _, target := range []string{"", "tasks", "task?id=a", "dead-letters", "kinds", "workers", "watches", "incidents?watch=w", "schedules"} {
+		for _, target := range []string{"", "tasks", "task?id=a", "dead-letters", "kinds", "workers", "watches", "incidents?watch=w", "schedules",
+			"incident?watch=w&key=k", "search?q=a", "pause?kind=k", "cancel?id=a"} {
 			fails(down, http.MethodGet, target, down.Error())
 		}
 		fails(down, http.MethodPost, "retry-all?state=failed", "may or may not have been made")
 		fails(sexton.ErrSchema, http.MethodGet, "", "Migrate")
 		fails(nil, http.MethodGet, "", "The store did not answer")
+	})
+}
+
+// releasedStore is a Store that was written against the first release.
+type releasedStore struct{ sexton.Store }
+
+func (releasedStore) Features() store.Features { return 0 }
+
+func TestAStoreWithoutFeatures(t *testing.T) {
+	withSite(t, func(x *site) {
+		x.store = releasedStore{x.store}
+		x.s = x.scheduler()
+		x.configure(dashboard.Config{Authorize: allow})
+		x.enqueue(x.failing("k").With("order 17: boom", sexton.ID("a")))
+		x.watch("orders", newOrders("o-1"), false)
+		time.Sleep(time.Minute)
+		for _, route := range []string{"", "tasks", "task?id=a", "kinds", "workers", "watches", "schedules"} {
+			x.get(route)
+		}
+		x.shows(x.follow(x.send(http.MethodGet, "search?q=a", "")), "boom")
+		x.shows(x.act(x.get("dead-letters").links("retry-group")[0], ""), "Retried 1 task.")
+		incident := x.get(x.get("incidents?watch=orders").links("incident?")[0])
+		x.shows(x.act(incident.links("reopen")[0], ""), "The incident was reopened.")
+		x.refuses(x.send(http.MethodGet, "actions", ""), 501, "This store cannot do that")
 	})
 }

@@ -8,86 +8,108 @@ import (
 	"time"
 
 	"github.com/sexton/sexton"
-	"github.com/sexton/sexton/store"
 )
 
-// groupChars is how much of an error names a [store.FailureGroup].
-const groupChars = 200
+const (
+	// groupChars is how much of an error the parameter "error" of retry-group holds.
+	groupChars = 200
+	maxGroups  = 100
+)
 
 type deadLetters struct {
-	Groups          []store.FailureGroup
+	Groups          []sexton.DeadLetters
 	Failed, Grouped int64
 }
 
 func (d *dashboard) deadLetters(ctx context.Context, _ url.Values) (page, error) {
-	stats, err := d.s.Stats(ctx, sexton.StatsRequest{Failures: true})
+	groups, err := d.s.DeadLetters(ctx)
 	if err != nil {
 		return page{}, err
 	}
-	v := deadLetters{Groups: stats.Failures}
+	stats, err := d.s.Stats(ctx, sexton.StatsRequest{})
+	v := deadLetters{Groups: groups[:min(len(groups), maxGroups)]}
 	for _, c := range stats.Counts {
 		v.Failed += c.Failed
 	}
 	for _, g := range v.Groups {
 		v.Grouped += g.Count
 	}
-	return page{template: "dead-letters", Title: "Dead letters", Section: "dead-letters", Refresh: 3 * refreshEvery, Now: stats.At, Data: v}, nil
+	return page{template: "dead-letters", Title: "Dead letters", Section: "dead-letters", Refresh: 3 * refreshEvery, Now: stats.At, Data: v}, err
+}
+
+// asSeen narrows a filter to what a page showed: the query's count of tasks, which had ended by its until.
+func asSeen(f sexton.Filter, query url.Values) (sexton.Filter, error) {
+	count, badCount := strconv.Atoi(query.Get("count"))
+	until, badUntil := strconv.ParseInt(query.Get("until"), 10, 64)
+	if badCount != nil || badUntil != nil || count < 1 {
+		return f, badRequest("The address needs a count of tasks, and the time by which they had ended.")
+	}
+	where := f.Where
+	f.Limit, f.Brief, f.Where = count, true, func(t sexton.TaskInfo) bool {
+		return !t.EndedAt.After(time.UnixMicro(until)) && (where == nil || where(t))
+	}
+	return f, nil
 }
 
 func (d *dashboard) retryGroup(query url.Values) (change, error) {
-	count, badCount := strconv.ParseInt(query.Get("count"), 10, 64)
-	until, badUntil := strconv.ParseInt(query.Get("until"), 10, 64)
-	g := store.FailureGroup{Kind: query.Get("kind"), Error: query.Get("error"), Count: count, LastAt: time.UnixMicro(until)}
-	if g.Kind == "" || badCount != nil || badUntil != nil || count < 1 {
-		return change{}, badRequest("A group needs a kind, a count and the time of its last failure.")
+	group := &filter{sexton.Filter{State: sexton.Failed, Kind: query.Get("kind"), Pattern: query.Get("pattern")}}
+	if group.Kind == "" {
+		return change{}, badRequest("A group needs a kind.")
 	}
-	errorIs := "Error is"
-	if head(g.Error, groupChars-1) != g.Error {
-		errorIs = "Error starts with"
+	facts := group.facts()
+	if group.Pattern == "" {
+		group.Error = query.Get("error")
+		group.Where = func(t sexton.TaskInfo) bool { return head(t.LastError, groupChars) == group.Error }
+		facts = append(facts, fact{"Error, in its first 200 characters", group.Error})
 	}
-	return change{
-		Question: "Retry " + plural(count, "failed task") + "?",
-		Effect:   "Each becomes pending, with its attempts unspent. Tasks that failed after you saw the group are left alone.",
-		Facts:    []fact{{"Kind", g.Kind}, {errorIs, g.Error}, {"Failed by", stamp(g.LastAt)}},
-		Verb:     "Retry " + plural(count, "task"),
-		Back:     "dead-letters",
-		apply: func(ctx context.Context, opts ...sexton.ChangeOption) (done outcome, err error) {
-			done.changed, err = d.s.RetryAll(ctx, sexton.Filter{Kind: g.Kind, Error: g.Error, Limit: int(count), Where: func(t sexton.TaskInfo) bool {
-				return head(t.LastError, groupChars) == g.Error && !t.EndedAt.After(g.LastAt)
-			}}, opts...)
-			return done, partly(done, err)
-		},
-	}, nil
+	f, err := asSeen(group.Filter, query)
+	if err != nil {
+		return change{}, err
+	}
+	return d.retryMany(f, facts, "dead-letters"), nil
 }
 
 func (d *dashboard) retryAll(query url.Values) (change, error) {
-	f := readFilter(query)
-	if f.State != sexton.Failed && f.State != sexton.Canceled {
+	list := readFilter(query)
+	if list.State != sexton.Failed && list.State != sexton.Canceled {
 		return change{}, badRequest("The state must be failed or canceled.")
 	}
-	c := change{
-		Question: fmt.Sprintf("Retry every %s task that matches?", f.State),
-		Effect:   "This selects all that match when you confirm, on every page, including any that you have not seen. Each becomes pending, with its attempts unspent.",
-		Facts:    []fact{{"State", string(f.State)}},
-		Verb:     "Retry all that match",
-		Back:     filterLink("tasks", f, f.State, ""),
-		apply: func(ctx context.Context, opts ...sexton.ChangeOption) (done outcome, err error) {
-			done.changed, err = d.s.RetryAll(ctx, f, opts...)
-			return done, partly(done, err)
-		},
+	f, err := list.Filter, error(nil)
+	if query.Has("count") {
+		f, err = asSeen(f, query)
 	}
-	for _, term := range []fact{{"Kind", f.Kind}, {"Queue", f.Queue}, {"Key", f.Key}, {"Error contains", f.Error}} {
-		if term.Value != "" {
-			c.Facts = append(c.Facts, term)
-		}
-	}
-	return c, nil
+	return d.retryMany(f, list.facts(), list.Link("tasks")), err
 }
 
-// partly adds to the error of a bulk retry how far it came.
-func partly(done outcome, err error) error {
-	if err == nil || done.changed == 0 {
-		return err
+func (d *dashboard) retryMany(f sexton.Filter, facts []fact, back string) change {
+	f.Retryable = true
+	return change{
+		Effect: "Each becomes pending, with its attempts unspent. Tasks that end later are left alone, " +
+			"and so are superseded tasks and workflows that were undone.",
+		Facts: facts,
+		Back:  back,
+		describe: func(ctx context.Context, c *change) error {
+			count, err := d.s.Count(ctx, f)
+			if err != nil {
+				return err
+			} else if count == 0 {
+				return conflict("None of these tasks can be retried. They were retried or deleted meanwhile, or were superseded or undone.")
+			}
+			c.Question, c.Verb = "Retry "+plural(count, string(f.State)+" task")+"?", "Retry "+plural(count, "task")
+			c.shown = url.Values{"count": {strconv.Itoa(count)}}
+			if f.Where == nil {
+				stats, err := d.s.Stats(ctx, sexton.StatsRequest{}) // for the Store's clock
+				c.shown.Set("until", strconv.FormatInt(stats.At.UnixMicro(), 10))
+				return err
+			}
+			return nil
+		},
+		apply: func(ctx context.Context, _ url.Values, opts ...sexton.ChangeOption) (int, error) {
+			changed, err := d.s.RetryAll(ctx, f, opts...)
+			if err != nil && changed > 0 {
+				err = fmt.Errorf("stopped after retrying %s; repeat it for the rest: %w", plural(changed, "task"), err)
+			}
+			return changed, err
+		},
 	}
-	return fmt.Errorf("stopped after retrying %s; repeat it for the rest: %w", plural(done.changed, "task"), err)
 }

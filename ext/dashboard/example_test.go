@@ -1,6 +1,7 @@
 package dashboard_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log"
@@ -14,6 +15,10 @@ import (
 func Example() {
 	s, err := sexton.NewScheduler(sexton.NewMemoryStore(), sexton.Config{})
 	if err != nil {
+		log.Fatal(err)
+	}
+
+	if _, err := s.Enqueue(context.Background(), sexton.NewKind[string]("welcome", sexton.Queue("mail")).With("a@example.com")); err != nil {
 		log.Fatal(err)
 	}
 

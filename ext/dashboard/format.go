@@ -8,11 +8,14 @@ import (
 )
 
 // link returns a relative address, with those of the name and value pairs that have a value.
-func link(route string, pairs ...any) string {
-	query := url.Values{}
+func link(route string, pairs ...any) string { return linkFrom(route, url.Values{}, pairs) }
+
+// linkFrom is link that starts from a query, which it changes.
+func linkFrom(route string, query url.Values, pairs []any) string {
 	for i := 0; i < len(pairs); i += 2 {
-		if value := fmt.Sprint(pairs[i+1]); value != "" {
-			query.Set(fmt.Sprint(pairs[i]), value)
+		name, value := fmt.Sprint(pairs[i]), fmt.Sprint(pairs[i+1])
+		if query.Del(name); value != "" {
+			query.Set(name, value)
 		}
 	}
 	if len(query) == 0 {
@@ -65,6 +68,23 @@ func span(d time.Duration) string {
 	return two(day, "d", time.Hour, "h")
 }
 
+// rate words the time between starts as people state a limit: as a whole number in the smallest unit that gives one.
+func rate(interval time.Duration) string {
+	if interval%time.Second != 0 {
+		for _, unit := range []struct {
+			name   string
+			length time.Duration
+		}{{"a second", time.Second}, {"a minute", time.Minute}, {"an hour", time.Hour}, {"a day", 24 * time.Hour}} {
+			// The interval may have been rounded to a microsecond.
+			if n := (unit.length + interval/2) / interval; n > 0 && (unit.length/n-interval).Abs() <= time.Microsecond {
+				return number(int64(n)) + " " + unit.name
+			}
+		}
+		return "1 every " + interval.String()
+	}
+	return "1 every " + span(interval)
+}
+
 // stamp writes a time in UTC, as Explain does.
 func stamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05.000 UTC") }
 
@@ -82,6 +102,14 @@ func (m moment) Relative() string {
 		return "in " + span(d.Abs().Truncate(time.Second))
 	}
 	return "just now"
+}
+
+// Exact gives the time to the second, with the date unless that is today's.
+func (m moment) Exact() string {
+	if m.At.UTC().Format(time.DateOnly) == m.now.UTC().Format(time.DateOnly) {
+		return m.At.UTC().Format(time.TimeOnly + " UTC")
+	}
+	return m.At.UTC().Format(time.DateTime + " UTC")
 }
 
 // head returns the first n characters of text.

@@ -20,6 +20,15 @@ func TestNumberAndSpan(t *testing.T) {
 	}
 }
 
+func TestRate(t *testing.T) {
+	for interval, want := range map[time.Duration]string{
+		time.Minute / 100: "100 a minute", time.Second / 3: "3 a second", time.Second / 5000: "5,000 a second", time.Hour / 1000: "1,000 an hour",
+		time.Minute / 7: "7 a minute", 30 * time.Second: "1 every 30s", 700 * time.Millisecond: "1 every 700ms",
+	} {
+		assert.Equal(t, want, rate(interval))
+	}
+}
+
 func FuzzIndent(f *testing.F) {
 	for _, seed := range []string{`1`, `{"a":[1, 2,{}],"b\\":"\",{","c":[ ],"d":[[]]}`, `18446744073709551615`} {
 		f.Add([]byte(seed))

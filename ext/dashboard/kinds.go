@@ -2,18 +2,16 @@ package dashboard
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"net/url"
 	"slices"
-	"time"
 
 	"github.com/sexton/sexton"
 	"github.com/sexton/sexton/store"
 )
 
-// flow is a kind or a queue, with what holds its tasks back.
-type flow struct {
+// kindOrQueue is a kind or a queue, with what holds its tasks back.
+type kindOrQueue struct {
 	store.Count
 	Name    string
 	Workers int
@@ -21,6 +19,8 @@ type flow struct {
 	// Limits holds each set of limits that some worker has for a kind. Deploys may disagree.
 	Limits []limitSet
 	Pauses []sexton.Pause
+	// PausedQueues holds the paused queues in which a kind has pending tasks.
+	PausedQueues []string
 }
 
 type limitSet struct {
@@ -28,12 +28,12 @@ type limitSet struct {
 	Workers int
 }
 
-// Paused reports whether a person paused it, which a handler's hold does not rule out.
-func (f *flow) Paused() bool {
+// Paused reports whether a person paused it, and not only a handler's snooze.
+func (f *kindOrQueue) Paused() bool {
 	return slices.ContainsFunc(f.Pauses, func(p sexton.Pause) bool { return p.Scope != store.ScopeSnooze })
 }
 
-func (f *flow) addLimits(terms []string) {
+func (f *kindOrQueue) addLimits(terms []string) {
 	i := slices.IndexFunc(f.Limits, func(l limitSet) bool { return slices.Equal(l.Terms, terms) })
 	if i < 0 {
 		i, f.Limits = len(f.Limits), append(f.Limits, limitSet{Terms: terms})
@@ -41,35 +41,43 @@ func (f *flow) addLimits(terms []string) {
 	f.Limits[i].Workers++
 }
 
-type flows map[string]*flow
+type byName map[string]*kindOrQueue
 
-func (all flows) named(name string) *flow {
+func (all byName) named(name string) *kindOrQueue {
 	if all[name] == nil {
-		all[name] = &flow{Name: name}
+		all[name] = &kindOrQueue{Name: name}
 	}
 	return all[name]
 }
 
-func (all flows) sorted() []*flow {
-	var list []*flow
+func (all byName) sorted() []*kindOrQueue {
+	var list []*kindOrQueue
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		list = append(list, all[name])
 	}
 	return list
 }
 
-type flowTable struct {
+type kindOrQueueTable struct {
 	Scope, Heading string
-	Rows           []*flow
+	Rows           []*kindOrQueue
 }
 
 func (d *dashboard) kinds(ctx context.Context, _ url.Values) (page, error) {
-	stats, status, err := d.survey(ctx, sexton.StatsRequest{})
+	all, err := d.s.Overview(ctx, sexton.StatsRequest{})
 	if err != nil {
 		return page{}, err
 	}
-	kinds, queues := flows{}, flows{}
-	for _, c := range stats.Counts {
+	kinds, queues := kindsAndQueues(all)
+	return page{template: "kinds", Title: "Kinds and queues", Section: "kinds", Refresh: refreshEvery, Now: all.Status.At,
+		Data: []kindOrQueueTable{{"kind", "Kinds", kinds.sorted()}, {"queue", "Queues", queues.sorted()}}}, nil
+}
+
+// kindsAndQueues returns each that has had a task, has a worker or a schedule, or is paused.
+func kindsAndQueues(all sexton.Overview) (kinds, queues byName) {
+	kinds, queues = byName{}, byName{}
+	status := all.Status
+	for _, c := range countsWithHeld(all.Stats) {
 		addCount(&kinds.named(c.Kind).Count, c)
 		addCount(&queues.named(c.Queue).Count, c)
 	}
@@ -85,6 +93,9 @@ func (d *dashboard) kinds(ctx context.Context, _ url.Values) (page, error) {
 			}
 		}
 	}
+	for _, schedule := range status.Schedules {
+		kinds.named(schedule.Kind)
+	}
 	for _, p := range status.Pauses {
 		among := kinds
 		if p.Scope == store.ScopeQueue {
@@ -93,11 +104,15 @@ func (d *dashboard) kinds(ctx context.Context, _ url.Values) (page, error) {
 		f := among.named(p.Name)
 		f.Pauses = append(f.Pauses, p)
 	}
-	return page{template: "kinds", Title: "Kinds and queues", Section: "kinds", Refresh: refreshEvery, Now: status.At,
-		Data: []flowTable{{"kind", "Kinds", kinds.sorted()}, {"queue", "Queues", queues.sorted()}}}, nil
+	for _, c := range all.Stats.Counts {
+		if kind := kinds[c.Kind]; c.Pending > 0 && queues[c.Queue].Paused() {
+			kind.PausedQueues = append(kind.PausedQueues, c.Queue)
+		}
+	}
+	return kinds, queues
 }
 
-// limits words the terms on which a worker takes a kind.
+// limits words the limits that a worker has for a kind.
 func limits(h store.Handler) []string {
 	var terms []string
 	if h.GlobalLimit > 0 {
@@ -111,10 +126,17 @@ func limits(h store.Handler) []string {
 	} else if h.KeyLimit > 1 {
 		terms = append(terms, number(h.KeyLimit)+" per key")
 	}
-	if h.Interval >= time.Second {
-		terms = append(terms, fmt.Sprintf("1 every %s, burst %s", span(h.Interval), number(h.Burst)))
-	} else if h.Interval > 0 {
-		terms = append(terms, fmt.Sprintf("%.6g a second, burst %s", 1/h.Interval.Seconds(), number(h.Burst)))
+	if h.Interval > 0 {
+		terms = append(terms, rate(h.Interval)+", burst "+number(h.Burst))
+	}
+	if h.TenantLimit > 0 {
+		terms = append(terms, number(h.TenantLimit)+" per tenant")
+	}
+	if h.TenantInterval > 0 {
+		terms = append(terms, rate(h.TenantInterval)+" per tenant, burst "+number(h.TenantBurst))
+	}
+	if h.BatchSize > 0 {
+		terms = append(terms, "batches of "+number(h.BatchSize)+", wait "+span(h.BatchWait))
 	}
 	return terms
 }

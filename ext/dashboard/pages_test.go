@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strings"
 	"testing"
@@ -16,22 +17,15 @@ import (
 
 	"github.com/sexton/sexton"
 	"github.com/sexton/sexton/ext/dashboard"
+	"github.com/sexton/sexton/store"
 )
-
-func (x *site) shows(r reply, texts ...string) {
-	x.Helper()
-	page := r.text()
-	for _, text := range texts {
-		assert.Contains(x, page, text)
-	}
-}
 
 func TestOverview(t *testing.T) {
 	withSite(t, func(x *site) {
 		x.shows(x.get(""), "All is quiet.")
 		x.enqueue(x.failing("doomed").With("boom"), sexton.NewKind[int]("orphan").With(1))
 		time.Sleep(20 * time.Minute)
-		x.shows(x.get(""), "2 things to look at", "1 task failed for good", "No live worker handles orphan", "Lag now 20m", "Failures 0 failed")
+		x.shows(x.get(""), "2 things to look at", "doomed", "No live worker", "Lag now 20m", "Failures 0 failed")
 		for _, reach := range []string{"1h", "6h", "24h"} {
 			x.shows(x.get("?range="+reach), "Failures 1 failed")
 		}
@@ -55,7 +49,7 @@ func TestTasksAreFilteredAndPaged(t *testing.T) {
 		}
 		assert.Len(x, seen, 120)
 		for _, filter := range []string{"state=failed", "error=luck", "key=k", "kind=doomed&queue=default"} {
-			assert.Equal(x, []string{"task?id=dead"}, x.get("tasks?"+filter).links("task?id="), filter)
+			assert.Equal(x, []string{"task?id=dead&list=" + url.QueryEscape(filter)}, x.get("tasks?"+filter).links("task?id="), filter)
 		}
 		x.shows(x.get("tasks?queue=none"), "No task matches.")
 		x.shows(x.get("task?id=+dead+"), "because of: no luck")
@@ -152,31 +146,124 @@ func TestLimitsWorkersAndSchedules(t *testing.T) {
 	})
 }
 
-func TestWatchesAndReopen(t *testing.T) {
+func TestOverviewFoldsProblemsButNeverPauses(t *testing.T) {
 	withSite(t, func(x *site) {
-		r, err := sexton.NewReaper(x.store, sexton.ReaperConfig{Logger: silent()})
-		require.NoError(x, err)
-		require.NoError(x, sexton.AddWatch(r, sexton.Watch[int]{
-			Name: "orders", Shards: 2, Key: func(row int) string { return fmt.Sprintf("o/%02d", row) },
-			Scan: func(_ context.Context, scan sexton.Scan[int]) ([]int, error) {
-				if scan.Shard == 1 {
-					return nil, errors.New("no such table")
-				} else if scan.After == 60 {
-					return nil, nil
-				}
-				return []int{scan.After + 1}, nil
-			},
-			Compensate: func(context.Context, *sexton.Task[int]) error { return sexton.Permanent(errors.New("no")) },
-		}))
-		x.start(r)
-		time.Sleep(30 * time.Second)
-		x.shows(x.get(""), "The watch orders is failing", "orders has 60 abandoned incidents")
-		x.shows(x.get("watches"), "Shard 0", "Shard 1", "no such table", "abandoned 60")
+		for i := range 12 {
+			x.enqueue(sexton.NewKind[int](fmt.Sprint("orphan-", i)).With(1))
+		}
+		require.NoError(x, x.s.PauseKind(x.Context(), "held", sexton.Because("bad deploy")))
+		time.Sleep(2 * time.Minute)
+		shown, folded, _ := strings.Cut(x.get("").Body.String(), "<details><summary>and 4 more</summary>")
+		assert.Contains(x, shown, "bad deploy")
+		assert.Equal(x, 4, strings.Count(folded, "<li "))
+	})
+}
 
-		last := x.get(x.get("incidents?watch=orders&status=abandoned").links("after=")[0])
-		require.Len(x, last.links("reopen"), 10)
-		after := x.act(last.links("reopen")[0], "table is back")
-		x.shows(after, "The incident was reopened.", "o/51")
-		x.shows(x.get(after.links("task?id=")[0]), "on-call", "table is back")
+func TestOverviewLinksToWhatIsWrong(t *testing.T) {
+	withSite(t, func(x *site) {
+		erring, hung := sexton.NewKind[int]("erring"), sexton.NewKind[int]("hung", sexton.Key("k"))
+		sexton.Register(x.s, erring, func(context.Context, *sexton.Task[int]) error { return errors.New("partner: 503") })
+		sexton.Register(x.s, hung, func(ctx context.Context, _ *sexton.Task[int]) error { <-ctx.Done(); return nil }, sexton.KeyLimit(1))
+		x.start(x.s)
+		for i := range 20 {
+			x.enqueue(erring.With(i), hung.With(i))
+		}
+		time.Sleep(3 * time.Minute)
+		page := x.get("")
+		x.shows(page, "2 things to look at", "Lag now 3m")
+		var pages string
+		for _, link := range page.links("task?id=") {
+			pages += x.get(link).text()
+		}
+		assert.Contains(x, pages, "partner: 503")
+		assert.Contains(x, pages, "is first in line")
+	})
+}
+
+func TestAKilledWorkerLeavesATrace(t *testing.T) {
+	withSite(t, func(x *site) {
+		_, err := x.store.Heartbeat(x.Context(), store.HeartbeatRequest{Join: true, Worker: store.Worker{ID: "killed-1", Lease: time.Second}})
+		require.NoError(x, err)
+		time.Sleep(time.Minute)
+		x.shows(x.get("workers"), "No worker is alive", "killed-1 lost", "last heard from 1m ago")
+		x.failing("any") // its worker removes the dead one
+		time.Sleep(time.Minute)
+		x.shows(x.get("workers"), "killed-1 lost", "last heard from 2m ago")
+	})
+}
+
+func TestTenants(t *testing.T) {
+	withSite(t, func(x *site) {
+		kind := sexton.NewKind[int]("k")
+		for i := range 30 {
+			x.enqueue(kind.With(i, sexton.Tenant("big & co")))
+		}
+		x.enqueue(kind.With(0, sexton.Tenant("small"), sexton.ID("small-1")), kind.With(0))
+		page := x.get("")
+		x.shows(page, "largest backlogs big & co 30 pending small 1 pending")
+		assert.Len(x, x.get(page.links("tenant=big")[0]).links("task?id="), 30)
+		x.shows(x.get(x.get("tasks?tenant=small").links("task?id=")[0]), "small-1", "Tenant small")
+	})
+}
+
+func TestFiltersTakeWhatPeopleType(t *testing.T) {
+	withSite(t, func(x *site) {
+		kind := x.failing("k")
+		x.enqueue(kind.With("Partner: Timeout\nafter 5s", sexton.ID("a"), sexton.Key("two\nlines")),
+			kind.With("other", sexton.ID("b"), sexton.Key(" padded ")), kind.With("other", sexton.ID("c"), sexton.Key("padded")))
+		for query, want := range map[string]string{
+			"kind=+k+&error=+partner:+TIMEOUT+": "a", "error=Timeout%0Aafter": "a", "key=two%0Alines": "a", "key=+padded+": "b", "key=padded%09": "c",
+			"state=failed&kind=k&pattern=Partner:+Timeout+after+%23": "a",
+		} {
+			page := x.get("tasks?" + query)
+			resent, tab := x.get("tasks?"+page.fields().Encode()), x.get(page.links("state=failed")[0])
+			for _, page := range []reply{page, resent, tab} {
+				links := page.links("task?id=")
+				require.Len(x, links, 1, query)
+				assert.Contains(x, links[0], "id="+want+"&", query)
+			}
+		}
+	})
+}
+
+func TestSchedulesTellWhatTheirTasksDid(t *testing.T) {
+	withSite(t, func(x *site) {
+		s := x.scheduler()
+		require.NoError(x, s.AddSchedule(sexton.Schedule{Name: "report", Cron: "* * * * *", NoOverlap: true, Task: sexton.NewKind[int]("unhandled").With(0)}))
+		x.start(s)
+		time.Sleep(6*time.Minute + time.Second)
+		page := x.get("schedules")
+		x.shows(page, "report overlap NoOverlap holds", "pending not started for the tick 5m 1s ago held")
+		assert.Empty(x, page.links("pause?"))
+		x.refuses(x.send(http.MethodPost, "pause?schedule=report", ""), 409, "declared in code")
+		x.refuses(x.send(http.MethodPost, "remove-schedule?name=report", ""), 409)
+
+		_, err := x.s.CancelAll(x.Context(), sexton.Filter{})
+		require.NoError(x, err)
+		time.Sleep(30 * time.Second)
+		x.shows(x.get("schedules"), "4 ticks skipped")
+
+		require.NoError(x, s.Stop(x.Context()))
+		time.Sleep(5 * time.Minute)
+		page = x.get(x.get("").links("schedules?name=report")[0])
+		x.shows(page, "No live process has this schedule")
+		x.shows(x.act(page.links("remove-schedule")[0], ""), "The schedule was removed.", "There is no schedule.")
+	})
+}
+
+func TestStoredSchedulesArePagedAndPaused(t *testing.T) {
+	withSite(t, func(x *site) {
+		for i := range 60 {
+			require.NoError(x, x.s.SetSchedule(x.Context(), sexton.Schedule{Name: fmt.Sprintf("c/%02d", i), Cron: "@hourly", Task: sexton.NewKind[int]("k").With(i)}))
+		}
+		first := x.get("schedules")
+		require.Len(x, first.links("pause?"), 50)
+		links := x.get(first.links("after=")[0]).links("pause?")
+		require.Len(x, links, 10)
+		page := x.act(links[0], "unpaid")
+		x.shows(page, "c/50 paused", "by on-call (unpaid)")
+		x.shows(x.open(page.links("resume?")[0]).reply, "by on-call (unpaid)")
+		x.shows(x.act(page.links("resume?")[0], ""), "Resumed.", "in 1h")
+		assert.Len(x, x.get("schedules?name=+c/07+").links("pause?"), 1)
 	})
 }

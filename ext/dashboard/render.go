@@ -20,15 +20,19 @@ const refreshEvery = 5
 // page is what a template is given.
 type page struct {
 	template string
-	status   int // 0 is 200
+	status   int    // 0 is 200
+	redirect string // if set, the reader is sent there and nothing is drawn
 
-	Title   string
-	Section string // the route that the navigation marks
-	Refresh int    // in seconds; 0 is never
-	Now     time.Time
-	Actor   string // empty if the reader may not make changes
-	Notice  string
-	Data    any
+	Title     string
+	Section   string // the route that the navigation marks
+	Refresh   int    // in seconds; 0 is never
+	Now       time.Time
+	Actor     string // empty if the reader may not make changes
+	Store     string // its name, on the page of one Store in a cluster
+	AllStores bool   // set on a cluster's own pages
+	Notice    string
+	Script    template.JS // runs before any link is read
+	Data      any
 }
 
 // Moment pairs a time with the page's own, for the template that says how long ago it was.
@@ -37,16 +41,19 @@ func (p page) Moment(t time.Time) moment { return moment{At: t, now: p.Now} }
 type section struct{ Route, Name string }
 
 // Sections lists the navigation.
-func (page) Sections() []section {
+func (p page) Sections() []section {
+	if p.AllStores {
+		return []section{{"./", "All stores"}}
+	}
 	return []section{{"./", "Overview"}, {"tasks", "Tasks"}, {"dead-letters", "Dead letters"}, {"kinds", "Kinds & queues"},
-		{"workers", "Workers"}, {"watches", "Watches"}, {"schedules", "Schedules"}}
+		{"workers", "Workers"}, {"watches", "Watches"}, {"schedules", "Schedules"}, {"actions", "Actions"}}
 }
 
 // parseTemplates returns each page's template, joined with the layout, by the name of its file.
 func parseTemplates(assets map[string]asset) map[string]*template.Template {
 	layout := template.Must(template.New("layout.html").Funcs(template.FuncMap{
 		"asset": func(name string) string { return link(name, "v", assets[name].version) },
-		"link":  link, "number": number, "span": span, "stamp": stamp, "cut": cut, "words": words, "plural": plural,
+		"link":  link, "number": number, "span": span, "stamp": stamp, "cut": cut, "words": words, "plural": plural, "status": status,
 	}).ParseFS(files, "templates/layout.html", "templates/parts.html"))
 	templates := map[string]*template.Template{}
 	for _, entry := range must(files.ReadDir("templates/pages")) {
@@ -64,6 +71,7 @@ func must[T any](value T, err error) T {
 }
 
 func (d *dashboard) render(w http.ResponseWriter, p page) {
+	p.Store, p.AllStores = d.storeName, d.stores != nil
 	var body bytes.Buffer
 	if err := d.templates[p.template].Execute(&body, p); err != nil {
 		http.Error(w, "dashboard: "+err.Error(), http.StatusInternalServerError)
@@ -73,7 +81,7 @@ func (d *dashboard) render(w http.ResponseWriter, p page) {
 	if p.status != 0 {
 		w.WriteHeader(p.status)
 	}
-	_, _ = body.WriteTo(w) // a reader who has left needs no answer
+	_, _ = body.WriteTo(w) // it fails only if the client has gone
 }
 
 type asset struct {

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sexton/sexton"
@@ -97,18 +98,71 @@ func (x *site) get(target string) reply {
 	return r
 }
 
-// act goes through the form that a link leads to, and returns the page that follows.
-func (x *site) act(link, note string) reply {
+// form is a confirm page that is open in someone's browser.
+type form struct {
+	reply
+	address string
+	values  url.Values
+}
+
+// open returns the form that a link leads to, with what a browser would send of it.
+func (x *site) open(link string) form {
 	x.Helper()
-	form := regexp.MustCompile(`method="post" action="([^"]*)"`).FindStringSubmatch(x.get(link).Body.String())
-	r := x.send(http.MethodPost, html.UnescapeString(form[1]), url.Values{"note": {note}}.Encode())
-	require.Equal(x, http.StatusSeeOther, r.Code, r.text())
+	f := form{reply: x.get(link), values: url.Values{}}
+	f.address = html.UnescapeString(regexp.MustCompile(`method="post" action="([^"]*)"`).FindStringSubmatch(f.Body.String())[1])
+	f.values = f.fields()
+	return f
+}
+
+// submit sends a form, with the name and value pairs typed in.
+func (x *site) submit(f form, typed ...string) reply {
+	for i := 0; i < len(typed); i += 2 {
+		f.values.Set(typed[i], typed[i+1])
+	}
+	return x.send(http.MethodPost, f.address, f.values.Encode())
+}
+
+// follow returns the page that a redirect leads to.
+func (x *site) follow(r reply) reply {
+	x.Helper()
+	require.Contains(x, []int{http.StatusFound, http.StatusSeeOther}, r.Code, r.text())
 	return x.get(r.Header().Get("Location"))
 }
 
-// text returns the page without its markup, and with single spaces.
+// act goes through the form that a link leads to, and returns the page that follows.
+func (x *site) act(link, note string) reply {
+	x.Helper()
+	return x.follow(x.submit(x.open(link), "note", note))
+}
+
+func (x *site) shows(r reply, texts ...string) {
+	x.Helper()
+	page := r.text()
+	for _, text := range texts {
+		assert.Contains(x, page, text)
+	}
+}
+
+func (x *site) refuses(r reply, status int, texts ...string) {
+	x.Helper()
+	assert.Equal(x, status, r.Code, r.text())
+	x.shows(r, texts...)
+}
+
+// fields returns the values of the page's inputs. Like a browser, it drops line breaks from them.
+func (r reply) fields() url.Values {
+	values := url.Values{}
+	for _, match := range regexp.MustCompile(`<input [^>]*name="([^"]*)"[^>]* value="([^"]*)"`).FindAllStringSubmatch(r.Body.String(), -1) {
+		values.Set(match[1], strings.NewReplacer("\r", "", "\n", "").Replace(html.UnescapeString(match[2])))
+	}
+	return values
+}
+
+var markup = regexp.MustCompile(`<small class="exact">.*?</small>|<[^>]*>`)
+
+// text returns the page as a wide screen shows it, with single spaces.
 func (r reply) text() string {
-	return strings.Join(strings.Fields(html.UnescapeString(regexp.MustCompile(`<[^>]*>`).ReplaceAllString(r.Body.String(), " "))), " ")
+	return strings.Join(strings.Fields(html.UnescapeString(markup.ReplaceAllString(r.Body.String(), " "))), " ")
 }
 
 // links returns the addresses on the page that contain part.

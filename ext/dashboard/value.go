@@ -8,41 +8,52 @@ import (
 	"github.com/sexton/sexton/store"
 )
 
-// maxShown is the most bytes of a value that go on a page.
-const maxShown = 64 << 10
+// The most bytes of a value that go on a page.
+const (
+	maxShown       = 64 << 10
+	maxShownInList = 4 << 10 // of a step's result or a signal
+)
 
-// value is a payload, a result or a checkpoint, fit to be shown.
+// value is a piece of the host's data, fit to be shown.
 type value struct {
 	Name, Text  string
 	Size        int
 	Cut, Hidden bool
 }
 
-// values returns those that the task has, redacted.
+// values returns the task's payload, result and checkpoint, where it has them.
 func (d *dashboard) values(t sexton.TaskInfo) []value {
-	kind := t.Kind
-	if _, followUp := t.Meta[store.MetaFailedID]; followUp {
-		kind = strings.TrimSuffix(kind, store.FailedSuffix)
-	}
 	var values []value
 	add := func(name string, raw []byte) {
-		if len(raw) == 0 {
-			return
+		if v := d.redact(t, raw, maxShown); len(raw) > 0 {
+			v.Name = name
+			values = append(values, v)
 		}
-		if d.cfg.Redact != nil {
-			raw = d.cfg.Redact(kind, raw)
-		}
-		v := value{Name: name, Size: len(raw), Hidden: len(raw) == 0}
-		if json.Valid(raw) {
-			raw = indent(raw, maxShown)
-		}
-		v.Text, v.Cut = strings.ToValidUTF8(string(raw[:min(len(raw), maxShown)]), "\uFFFD"), len(raw) > maxShown
-		values = append(values, v)
 	}
 	add("Payload", t.Payload)
 	add("Result", t.Result)
 	add("Checkpoint", t.Checkpoint)
 	return values
+}
+
+// redact returns at most size bytes of what the host lets the reader see of a task's data.
+func (d *dashboard) redact(t sexton.TaskInfo, raw []byte, size int) value {
+	if len(raw) == 0 {
+		return value{}
+	}
+	kind := t.Kind
+	if _, followUp := t.Meta[store.MetaFailedID]; followUp {
+		kind = strings.TrimSuffix(kind, store.FailedSuffix)
+	}
+	if d.cfg.Redact != nil {
+		raw = d.cfg.Redact(kind, raw)
+	}
+	v := value{Size: len(raw), Hidden: len(raw) == 0}
+	if json.Valid(raw) {
+		raw = indent(raw, size)
+	}
+	v.Text, v.Cut = strings.ToValidUTF8(string(raw[:min(len(raw), size)]), "\uFFFD"), len(raw) > size
+	return v
 }
 
 // indent lays out valid JSON without decoding it, so that numbers keep every digit. It stops once it

@@ -8,7 +8,7 @@
   const trouble = document.getElementById("trouble");
   let timer, busy = false, frozen = false, updated = new Date();
 
-  // A row is known by its key, and a link by where it leads: neither may turn into another under the reader's hand.
+  // A row is known by its key, and a link by where it leads: a refresh must not change what the reader is about to click.
   const identity = (node) => node.nodeName + " " + (node.dataset?.key ?? node.getAttribute?.("href") ?? "");
   const holdsFocus = (node) => node.contains(document.activeElement);
 
@@ -25,7 +25,11 @@
       if (old.getAttribute(name) !== value) old.setAttribute(name, value);
     }
 
-    const spare = Map.groupBy(old.childNodes, identity);
+    const spare = new Map();
+    for (const node of old.childNodes) {
+      if (!spare.has(identity(node))) spare.set(identity(node), []);
+      spare.get(identity(node)).push(node);
+    }
     const wanted = [...fresh.childNodes].map((node) => {
       const match = spare.get(identity(node))?.shift();
       if (match) patch(match, node);
@@ -54,8 +58,10 @@
     if (busy) return;
     if (frozen || document.hidden || selecting() || !Number(main.dataset.refresh)) return schedule();
     busy = true;
+    const request = new AbortController();
+    const timeout = setTimeout(() => request.abort(), 30000);
     try {
-      const response = await fetch(location.href, { cache: "no-store", signal: AbortSignal.timeout(30000) });
+      const response = await fetch(location.href, { cache: "no-store", signal: request.signal });
       const page = new DOMParser().parseFromString(await response.text(), "text/html");
       const fresh = page.querySelector("main[data-refresh]");
       // A host's login page has no such element.
@@ -73,6 +79,7 @@
       if (trouble.textContent !== text) trouble.textContent = text;
       trouble.hidden = false;
     }
+    clearTimeout(timeout);
     busy = false;
     schedule();
   }
@@ -94,15 +101,24 @@
   });
   document.addEventListener("visibilitychange", refresh);
   document.addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input")) return;
+    if (event.key !== "/" || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, textarea")) return;
     event.preventDefault();
     document.getElementById("find").focus();
   });
 
+  // A double click sends a change once. The server would answer a repeat too, but only if the same process got it.
+  let sentAt = -Infinity;
+  document.addEventListener("submit", (event) => {
+    if (event.target.method !== "post") return;
+    if (event.timeStamp - sentAt < 30000) event.preventDefault();
+    else sentAt = event.timeStamp;
+  });
+  addEventListener("pageshow", () => (sentAt = -Infinity));
+
   // The notice of a change should not come back with a reload or a shared link.
   const address = new URL(location.href);
   if (address.searchParams.has("did")) {
-    for (const name of ["did", "n", "left"]) address.searchParams.delete(name);
+    for (const name of ["did", "n"]) address.searchParams.delete(name);
     history.replaceState(null, "", address);
   }
   schedule();

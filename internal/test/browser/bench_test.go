@@ -30,12 +30,12 @@ func BenchmarkPages(b *testing.B) {
 	require.NoError(b, err)
 	handler := dashboard.New(s, dashboard.Config{Authorize: allow})
 	for _, route := range []string{
-		"?range=15m", "?range=24h", "dead-letters", "kinds", "workers", "watches", "incidents?watch=stuck", "schedules",
+		"?range=15m", "?range=24h", "dead-letters", "kinds", "workers", "watches", "incidents?watch=stuck", "schedules", "actions", "incident?watch=stuck&key=1", "search?q=1",
 		"task?id=task-0", "task?id=task-1", "task?id=task-50",
 		"tasks", "tasks?cursor=" + oldest.Next,
 		"tasks?state=pending", "tasks?state=running", "tasks?state=done", "tasks?state=failed", "tasks?state=canceled",
 		"tasks?kind=kind-3", "tasks?kind=rare", "tasks?kind=none", "tasks?queue=mail", "tasks?queue=none", "tasks?key=key-77", "tasks?key=none",
-		"tasks?error=gateway", "tasks?error=none",
+		"tasks?tenant=none", "tasks?state=failed&kind=kind-3&pattern=gateway:+status+500", "retry-all?state=failed", "tasks?error=gateway", "tasks?error=none",
 		"tasks?state=done&kind=rare", "tasks?state=done&key=none", "tasks?state=done&error=none", "tasks?state=pending&kind=none",
 		"tasks?state=failed&kind=none", "tasks?state=failed&kind=kind-3&error=gateway", "tasks?state=failed&error=none",
 	} {

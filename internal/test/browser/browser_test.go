@@ -25,9 +25,9 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 
 // tab is a page in a browser that lasts as long as the test that launched it.
 type tab struct {
-	ctx        context.Context
-	mu         sync.Mutex
-	complaints []string
+	ctx     context.Context
+	mu      sync.Mutex
+	console []string
 }
 
 func launch(t *testing.T) *tab {
@@ -42,25 +42,26 @@ func launch(t *testing.T) *tab {
 		chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.Flag("ignore-certificate-errors", true), // for the certificate of a test's own proxy
 		chromedp.Flag("hide-scrollbars", true))...)
 	t.Cleanup(stop)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	t.Cleanup(closeTab)
 
 	b := &tab{ctx: ctx}
-	// Listen sees an event before the reply to any later command, so quiet needs no wait.
+	// Listen sees an event before the reply to any later command, so complaints needs no wait.
 	require.NoError(t, chromedp.Listen(ctx, func(event any) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		switch e := event.(type) {
 		case *log.EventEntryAdded:
 			if e.Entry.Level == "error" || e.Entry.Level == "warning" {
-				b.complaints = append(b.complaints, e.Entry.Text+" "+e.Entry.URL)
+				b.console = append(b.console, e.Entry.Text+" "+e.Entry.URL)
 			}
 		case *runtime.EventExceptionThrown:
-			b.complaints = append(b.complaints, fmt.Sprintf("%s %+v", e.ExceptionDetails.Text, e.ExceptionDetails.Exception))
+			b.console = append(b.console, fmt.Sprintf("%s %+v", e.ExceptionDetails.Text, e.ExceptionDetails.Exception))
 		case *runtime.EventConsoleAPICalled:
-			b.complaints = append(b.complaints, "console."+string(e.Type))
+			b.console = append(b.console, "console."+string(e.Type))
 		}
 	}))
 	_, err = chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
@@ -68,12 +69,12 @@ func launch(t *testing.T) *tab {
 	return b
 }
 
-// heard returns what reached the console since the last call, violations of the content policy included.
-func (b *tab) heard() []string {
+// complaints returns what reached the console since the last call, violations of the content policy included.
+func (b *tab) complaints() []string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	complaints := b.complaints
-	b.complaints = nil
+	complaints := b.console
+	b.console = nil
 	return complaints
 }
 

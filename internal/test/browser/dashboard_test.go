@@ -15,24 +15,29 @@ import (
 func TestInBrowser(t *testing.T) {
 	b := launch(t)
 	for _, c := range []struct {
-		name string
-		test func(*testing.T, *tab, scene)
+		name  string
+		test  func(*testing.T, *tab, scene)
+		store func(*testing.T) sexton.Store
 	}{
-		{"every page", testEveryPage},
-		{"64-bit numbers", testNumbers},
-		{"keyboard", testKeyboard},
-		{"writes", testWrites},
-		{"refresh", testRefresh},
-		{"refresh keeps a row with the focus", testRefreshKeepsFocus},
-		{"refresh through an outage", testOutage},
+		{"every page", testEveryPage, postgres},
+		{"incident", testIncident, postgres},
+		{"workflow", testWorkflow, postgres},
+		{"behind a proxy", testBehindAProxy, memory},
+		{"double click", testDoubleClick, memory},
+		{"64-bit numbers", testNumbers, memory},
+		{"keyboard", testKeyboard, memory},
+		{"writes", testWrites, postgres},
+		{"refresh", testRefresh, memory},
+		{"refresh keeps a row with the focus", testRefreshKeepsFocus, memory},
+		{"refresh through an outage", testOutage, memory},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			sc := newScene(t)
+			sc := newScene(t, c.store(t))
 			defer b.open(t, "about:blank") // or the last page would poll a server that is gone
 			b.look(t, 1280, "light")
-			b.heard()
+			b.complaints()
 			c.test(t, b, sc)
-			assert.Empty(t, b.heard())
+			assert.Empty(t, b.complaints())
 		})
 	}
 }
@@ -40,27 +45,40 @@ func TestInBrowser(t *testing.T) {
 // brightness returns that of the page's background and of its text, from 0 to 255.
 const brightness = `["backgroundColor", "color"].map(p => Number(getComputedStyle(document.body)[p].match(/\d+/g)[1]))`
 
+// tooSmall returns what a finger is meant to hit, and is under 44 px either way.
+const tooSmall = `[...document.querySelectorAll("a, button, input, summary")].filter(e => {
+	const box = e.getBoundingClientRect();
+	return e.checkVisibility() && Math.min(box.width, box.height) < 43.9;
+}).map(e => e.outerHTML)`
+
+// pagesOf returns a route for each template. name is hostile, as a parameter.
+func pagesOf(name string) []string {
+	return []string{"", "tasks?kind=" + name, "task?id=" + name, "task?id=order", "dead-letters", "kinds", "workers", "watches", "actions",
+		"incidents?watch=" + name, "incident?watch=" + name + "&key=" + name, "search?q=" + name, "schedules", "delete?id=" + name, "signal?id=order"}
+}
+
 func testEveryPage(t *testing.T, b *tab, sc scene) {
 	name := url.QueryEscape(hostile)
 	b.look(t, 360, "dark")
-	for _, route := range []string{"", "tasks?kind=" + name, "task?id=" + name, "dead-letters", "kinds", "workers", "watches",
-		"incidents?watch=" + name, "schedules", "delete?id=" + name} {
+	for _, route := range pagesOf(name) {
 		b.open(t, sc.url+route)
-		assert.Contains(t, b.text(t), hostile, route)
+		assert.Contains(t, b.text(t), hostile[4:60], route)
+		assert.Empty(t, eval[[]string](t, b, tooSmall), route)
+		assert.True(t, eval[bool](t, b, `[...document.querySelectorAll("time")].every(e => !e.checkVisibility() || /\d\d:\d\d:\d\d/.test(e.innerText))`), "%s hides a time", route)
 		assert.False(t, eval[bool](t, b, `Boolean(document.getElementById("injected"))`), "text became markup in %s", route)
 		assert.LessOrEqual(t, eval[int](t, b, `document.documentElement.scrollWidth`), 360, "%s scrolls sideways", route)
 		dark := eval[[]int](t, b, brightness)
 		assert.True(t, dark[0] < 50 && dark[1] > 200, "%s is not dark: %v", route, dark)
-		assert.Empty(t, b.heard(), route)
+		assert.Empty(t, b.complaints(), route)
 	}
 	b.look(t, 1280, "light")
 	light := eval[[]int](t, b, brightness)
 	assert.True(t, light[0] > 200 && light[1] < 50, "not light: %v", light)
 
-	// The policy is in force, and a breach of it would have been heard.
+	// The policy is in force, and a breach of it reaches the console.
 	eval[bool](t, b, `Boolean(document.body.appendChild(Object.assign(document.createElement("script"), {text: "window.ran = true"})))`)
 	assert.False(t, eval[bool](t, b, `Boolean(window.ran)`))
-	require.Eventually(t, func() bool { return strings.Contains(strings.Join(b.heard(), " "), "Content Security Policy") }, patience, patience/10000)
+	require.Eventually(t, func() bool { return strings.Contains(strings.Join(b.complaints(), " "), "Content Security Policy") }, patience, patience/10000)
 }
 
 func testNumbers(t *testing.T, b *tab, sc scene) {
@@ -87,7 +105,7 @@ func lastEvent(t *testing.T, sc scene, id string) []string {
 }
 
 func testKeyboard(t *testing.T, b *tab, sc scene) {
-	sc.park(t, "idle", "a/../b")
+	sc.addUnhandled(t, "idle", "a/../b")
 	b.open(t, strings.TrimSuffix(sc.url, "/"))
 	b.tabTo(t, "Skip to the content")
 	assert.True(t, eval[bool](t, b, `document.activeElement.getBoundingClientRect().top >= 0 && getComputedStyle(document.activeElement).outlineStyle === "solid"`))
@@ -102,45 +120,97 @@ func testKeyboard(t *testing.T, b *tab, sc scene) {
 	assert.NotContains(t, eval[string](t, b, `location.search`), "did=")
 }
 
+// follow opens a page, and clicks its first link to a route.
+func follow(t *testing.T, b *tab, page, route string) {
+	t.Helper()
+	b.open(t, page)
+	eval[bool](t, b, `(document.querySelector('main a[href^="`+route+`?"]').click(), true)`)
+	b.until(t, `location.pathname.endsWith("/`+route+`")`)
+}
+
+func testIncident(t *testing.T, b *tab, sc scene) {
+	b.open(t, sc.url)
+	b.slash(t)
+	b.press(t, " o-1 \r")
+	b.untilText(t, "after 1 of its 3 calls of Compensate")
+	incident := eval[string](t, b, `location.href`)
+
+	follow(t, b, incident, "task")
+	color := eval[[]int](t, b, `getComputedStyle(document.querySelector("h1 .badge")).color.match(/\d+/g).map(Number)`)
+	assert.Greater(t, color[0], 2*color[1], "the task that gave up is not red")
+	assert.Equal(t, incident, eval[string](t, b, `document.querySelector('a[href^="incident?"]').href`))
+
+	// Someone else reopens it while the question is open.
+	follow(t, b, incident, "reopen")
+	_, err := sc.s.Reopen(t.Context(), hostile, "o-1")
+	require.NoError(t, err)
+	confirm(t, b, "", "Its state does not allow that")
+	require.Eventually(t, func() bool { return strings.Contains(strings.Join(b.complaints(), " "), "409") }, patience, patience/10000)
+}
+
+func testWorkflow(t *testing.T, b *tab, sc scene) {
+	b.open(t, sc.url+"task?id=order")
+	assert.Equal(t, []string{"done 75", "failed 25"}, eval[[]string](t, b, `[...document.querySelectorAll(".outcomes rect")].map(part =>
+		part.classList[0] + " " + Math.round(100 * part.getBoundingClientRect().width / part.parentNode.getBoundingClientRect().width))`))
+	follow(t, b, sc.url+"task?id=order", "signal")
+	eval[bool](t, b, `(document.querySelector("textarea").focus(), true)`)
+	b.press(t, "\"a/b\"\r\t")
+	confirm(t, b, "", "The signal was sent.")
+	task, err := sc.s.Wait(t.Context(), "order")
+	require.NoError(t, err)
+	assert.Equal(t, `"a/b"`, string(task.Result))
+
+	follow(t, b, sc.addUnhandled(t, "idle", "later"), "reschedule")
+	eval[string](t, b, `document.querySelector("[name=note]").focus(), document.querySelector("[name=at]").value = "2100-01-02T03:04"`)
+	confirm(t, b, "", "2100-01-02 03:04:00 UTC")
+}
+
+func testDoubleClick(t *testing.T, b *tab, sc scene) {
+	follow(t, b, sc.url+"dead-letters", "retry-group")
+	assert.Equal(t, []bool{false, true}, eval[[]bool](t, b, `{
+		const stopped = [];
+		addEventListener("submit", event => stopped.push(event.defaultPrevented));
+		for (const _ of [1, 2]) document.querySelector(".dialog button").click();
+		stopped }`))
+	b.untilText(t, "Retried 1 task.")
+}
+
 func testWrites(t *testing.T, b *tab, sc scene) {
-	follow := func(route, action string) {
-		b.open(t, route)
-		eval[bool](t, b, `(document.querySelector('a[href^="`+action+`?"]').click(), true)`)
-	}
-	follow(sc.url+"dead-letters", "retry-group")
+	follow(t, b, sc.url+"dead-letters", "retry-group")
 	confirm(t, b, "ok", "Retried 1 task.")
 	assert.Equal(t, []string{"retried", actor, "ok"}, lastEvent(t, sc, hostile))
 
 	// A form would have turned this line break into two characters.
-	follow(sc.park(t, "idle", "two\nlines"), "cancel")
+	follow(t, b, sc.addUnhandled(t, "idle", "two\nlines"), "cancel")
 	confirm(t, b, "", "The task was canceled.")
 	assert.Equal(t, []string{"canceled", actor, ""}, lastEvent(t, sc, "two\nlines"))
 
-	follow(sc.url+"kinds", "resume")
+	follow(t, b, sc.url+"kinds", "resume")
 	confirm(t, b, "", "Resumed.")
 	status, err := sc.s.Status(t.Context())
 	require.NoError(t, err)
 	assert.Empty(t, status.Pauses)
 }
 
-// poke makes the page refresh now, as it does when its tab comes to the front, until the condition holds.
-func poke(t *testing.T, b *tab, condition string) {
+// refreshUntil makes the page refresh now, as it does when its tab comes to the front, until the condition holds.
+func refreshUntil(t *testing.T, b *tab, condition string) {
 	t.Helper()
 	b.until(t, `(document.dispatchEvent(new Event("visibilitychange")), `+condition+`)`)
 }
 
 func testRefresh(t *testing.T, b *tab, sc scene) {
 	b.open(t, sc.url)
+	eval[bool](t, b, `delete Map.groupBy && delete AbortSignal.timeout`) // as in an older Safari
 	b.slash(t)
 	b.press(t, "half")
-	sc.park(t, "newcomer", "1")
+	sc.addUnhandled(t, "newcomer", "1")
 	b.untilText(t, "newcomer") // by its own timer
 	assert.Equal(t, "find half", eval[string](t, b, `document.activeElement.id + " " + document.activeElement.value`))
 
 	b.tabTo(t, "Live")
 	b.press(t, "\r")
 	b.untilText(t, "Frozen")
-	sc.park(t, "latecomer", "2")
+	sc.addUnhandled(t, "latecomer", "2")
 	assert.Zero(t, eval[int](t, b, `{
 		const real = fetch; let calls = 0;
 		window.fetch = (...args) => (calls++, real(...args));
@@ -156,42 +226,42 @@ func testRefresh(t *testing.T, b *tab, sc scene) {
 	eval[bool](t, b, `document.querySelector("details").open = true`)
 	_, err = sc.s.Cancel(t.Context(), hostile)
 	require.NoError(t, err)
-	poke(t, b, `document.getElementById("live").hidden`)
+	refreshUntil(t, b, `document.getElementById("live").hidden`)
 	assert.Contains(t, b.text(t), "It was canceled")
 	assert.True(t, eval[bool](t, b, `document.querySelector("details").open`))
 }
 
 func testRefreshKeepsFocus(t *testing.T, b *tab, sc scene) {
 	const kinds = `[...document.querySelectorAll("td.lead > a")].map(a => a.textContent).filter(k => k.length === 1).join("")`
-	sc.park(t, "b", "b")
+	sc.addUnhandled(t, "b", "b")
 	b.open(t, sc.url)
 	eval[bool](t, b, `(document.querySelector('td.lead > a[href*="kind=b&"]').focus(), true)`)
-	sc.park(t, "a", "a")
-	sc.park(t, "c", "c")
-	poke(t, b, kinds+` === "abc"`)
+	sc.addUnhandled(t, "a", "a")
+	sc.addUnhandled(t, "c", "c")
+	refreshUntil(t, b, kinds+` === "abc"`)
 	assert.Equal(t, "b", eval[string](t, b, `document.activeElement.textContent`))
 
 	_, err := sc.s.CancelAll(t.Context(), sexton.Filter{Kind: "b"})
 	require.NoError(t, err)
 	require.NoError(t, sc.s.Delete(t.Context(), "b"))
-	poke(t, b, `document.querySelector("tr.gone")`)
+	refreshUntil(t, b, `document.querySelector("tr.gone")`)
 	assert.Equal(t, "b", eval[string](t, b, `document.activeElement.textContent`))
 	b.press(t, "\t")
-	poke(t, b, kinds+` === "ac"`)
+	refreshUntil(t, b, kinds+` === "ac"`)
 	assert.Equal(t, "c", eval[string](t, b, `document.activeElement.textContent`))
 }
 
 func testOutage(t *testing.T, b *tab, sc scene) {
 	b.open(t, sc.url)
 	sc.store.down.Store(true)
-	poke(t, b, `document.body.innerText.includes("The store did not answer. This page is from")`)
+	refreshUntil(t, b, `document.body.innerText.includes("The store did not answer. This page is from")`)
 	assert.Contains(t, b.text(t), "Throughput", "the last good page should stay")
 
 	b.open(t, sc.url)
 	assert.Contains(t, b.text(t), "connection refused")
 	sc.store.down.Store(false)
-	poke(t, b, `document.body.innerText.includes("Throughput") && document.getElementById("trouble").hidden`)
-	for _, complaint := range b.heard() {
+	refreshUntil(t, b, `document.body.innerText.includes("Throughput") && document.getElementById("trouble").hidden`)
+	for _, complaint := range b.complaints() {
 		assert.Contains(t, complaint, "503")
 	}
 }

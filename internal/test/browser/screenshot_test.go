@@ -32,7 +32,9 @@ func TestScreenshots(t *testing.T) {
 	routes := map[string]string{
 		"overview": "", "tasks": "tasks", "failed": "tasks?state=failed", "task": "task?id=invoice-20417", "running": "task?id=export-march",
 		"dead-letters": "dead-letters", "kinds": "kinds", "workers": "workers", "watches": "watches", "incidents": "incidents?watch=stuck-orders",
-		"schedules": "schedules", "confirm": "pause?kind=charge-card", "problem": "task?id=missing",
+		"schedules": "schedules", "confirm": "pause?kind=charge-card", "error": "task?id=missing",
+		"workflow": "task?id=order-4711", "undone": "task?id=order-4712", "signal": "signal?id=order-4711", "incident": "incident?watch=stuck-orders&key=order-4100",
+		"actions": "actions",
 	}
 	pages := map[string][]byte{}
 	var handler http.Handler
@@ -112,6 +114,7 @@ func runShop(t *testing.T) *sexton.Scheduler {
 			<-ctx.Done()
 			return nil
 		})
+		registerCheckout(s, receipt)
 		require.NoError(t, s.AddSchedule(sexton.Schedule{Name: "nightly-ledger", Cron: "30 4 * * *", Task: export.With(order{})}))
 		require.NoError(t, s.AddSchedule(sexton.Schedule{Name: "digest", Cron: "*/5 * * * *", Task: letter.With(order{})}))
 		require.NoError(t, s.Start(ctx))
@@ -119,22 +122,53 @@ func runShop(t *testing.T) *sexton.Scheduler {
 		t.Cleanup(func() { _ = stop(ctx) })
 	}
 	watchShop(t, st)
+	require.NoError(t, s.SetSchedule(ctx, sexton.Schedule{Name: "report-acme", Cron: "0 9 * * mon", Task: invoice.With(order{Cents: 1})}))
 
 	specs := []sexton.Spec{invoice.With(order{1<<53 + 1, "customer-7", 0}, sexton.ID("invoice-20417"), sexton.Meta("request", "7f3a9c")),
-		export.With(order{}, sexton.ID("export-march"))}
+		export.With(order{}, sexton.ID("export-march")),
+checkout.With(order{4711, "customer-12", 4200}, sexton.ID("order-4711")), checkout.With(order{4712, "customer-9", 1999}, sexton.ID("order-4712"))}
 	for second := range 915 {
 		for range int(1.6 + 2*rand.Float64() + math.Sin(float64(second)/70) + 3.5*bump(second-520, 70) + 4*bump(second-915, 25)) {
 			o := order{rand.Int64N(1e6), fmt.Sprint("customer-", rand.N(900)), 100 + rand.N(9000)}
-			specs = append(specs, charge.With(o, sexton.Key(o.Customer)), []sexton.Kind[order]{receipt, receipt, invoice, letter}[rand.N(4)].With(o))
+			tenant := sexton.Tenant([]string{"acme", "globex", "initech"}[min(rand.N(3), rand.N(3))])
+			specs = append(specs, charge.With(o, sexton.Key(o.Customer)), []sexton.Kind[order]{receipt, receipt, invoice, letter}[rand.N(4)].With(o, tenant))
 		}
 		_, err := s.EnqueueMany(ctx, specs)
 		require.NoError(t, err)
 		if specs = nil; second == 780 {
 			require.NoError(t, s.PauseKind(ctx, letter.Name(), sexton.By(actor), sexton.Because("broken link in the template")))
+			require.NoError(t, s.Signal(ctx, "order-4712", paid.With(false), sexton.By(actor), sexton.Because("the bank declined")))
 		}
 		time.Sleep(time.Second)
 	}
 	return s
+}
+
+var (
+	checkout = sexton.NewKind[order]("checkout")
+	paid     = sexton.NewSignal[bool]("paid")
+)
+
+func registerCheckout(s *sexton.Scheduler, receipt sexton.Kind[order]) {
+	release := sexton.NewKind[order]("release-stock")
+	sexton.Register(s, release, func(context.Context, *sexton.Task[order]) error { return nil })
+	sexton.Register(s, checkout, func(ctx context.Context, task *sexton.Task[order]) error {
+		if _, err := sexton.Step(ctx, "reserve", func(context.Context) (map[string]string, error) {
+			time.Sleep(120 * time.Millisecond)
+			return map[string]string{"warehouse": "north"}, nil
+		}, sexton.Undo(release.With(task.Args))); err != nil {
+			return err
+		}
+		mail := receipt.With(task.Args)
+		if _, err := sexton.Spawn(ctx, "notify", mail, mail, mail, mail.With(sexton.After(time.Hour))); err != nil {
+			return err
+		}
+		if _, err := paid.Await(ctx, "provider", 72*time.Hour); err != nil {
+			return err
+		}
+		_, err := sexton.Step(ctx, "ship", func(context.Context) (int, error) { return 0, sexton.Permanent(errors.New("the payment was declined")) })
+		return err
+	})
 }
 
 // bump is 1 at 0, and falls to nothing a few widths away.

@@ -49,10 +49,8 @@ func (d *dashboard) workers(ctx context.Context, _ url.Values) (page, error) {
 		}
 		views = append(views, v)
 	}
-	return page{template: "workers", Title: "Workers", Section: "workers", Refresh: refreshEvery, Now: status.At, Data: views}, nil
-}
-
-func (d *dashboard) schedules(ctx context.Context, _ url.Values) (page, error) {
-	status, err := d.s.Status(ctx)
-	return page{template: "schedules", Title: "Schedules", Section: "schedules", Refresh: refreshEvery, Now: status.At, Data: status.Schedules}, err
+	return page{template: "workers", Title: "Workers", Section: "workers", Refresh: refreshEvery, Now: status.At, Data: struct {
+		Live []workerView
+		Lost []sexton.Worker
+	}{views, status.Lost}}, nil
 }

@@ -1,0 +1,66 @@
+package dashboard
+
+import (
+	"fmt"
+
+	"github.com/sexton/sexton"
+)
+
+const problemsShown = 8
+
+// item is a line of text that links to a page. Its Class gives it a color.
+type item struct{ Class, Text, Link string }
+
+// problemList heads an overview. The reader has to open what is Folded.
+type problemList struct{ Shown, Folded []item }
+
+func (l problemList) Count() int { return len(l.Shown) + len(l.Folded) }
+
+// add never folds a pause away, since that may be the reason for all the rest.
+func (l *problemList) add(it item, cause sexton.Cause) {
+	if len(l.Shown) < problemsShown || cause == sexton.CausePaused {
+		l.Shown = append(l.Shown, it)
+	} else {
+		l.Folded = append(l.Folded, it)
+	}
+}
+
+// title puts the count before a page's title, for a tab that is left open.
+func (l problemList) title(name string) string {
+	if l.Count() == 0 {
+		return name
+	}
+	return fmt.Sprintf("(%d) %s", l.Count(), name)
+}
+
+func problemItem(p sexton.Problem) item {
+	if p.Urgent {
+		return item{"failed", p.Sentence, problemLink(p)}
+	}
+	return item{"pending", p.Sentence, problemLink(p)}
+}
+
+// problemLink returns the page that tells most about a problem.
+func problemLink(p sexton.Problem) string {
+	switch {
+	case p.Cause == sexton.CauseFailed:
+		return "dead-letters"
+	case p.Cause == sexton.CausePaused:
+		return "kinds"
+	case p.Cause == sexton.CauseAbandoned, p.Cause == sexton.CauseHalted:
+		return link("incidents", "watch", p.Watch, "status", p.Cause)
+	case p.Watch != "" && p.Key != "":
+		return link("incident", "watch", p.Watch, "key", p.Key)
+	case p.Cause == sexton.CauseRepeating:
+		return link("incidents", "watch", p.Watch)
+	case p.Watch != "":
+		return "watches"
+	case p.Schedule != "", p.Cause == sexton.CauseScheduleOrphaned:
+		return link("schedules", "name", p.Schedule)
+	case p.Worker != "":
+		return "workers"
+	case p.TaskID != "":
+		return link("task", "id", p.TaskID)
+	}
+	return link("tasks", "state", sexton.Pending, "kind", p.Kind, "queue", p.Queue)
+}
