@@ -86,11 +86,11 @@ func (d *dashboard) incident(ctx context.Context, query url.Values) (page, error
 }
 
 func incidentSentence(in sexton.Incident) string {
-	calls := fmt.Sprintf("%s of its %s of Compensate", number(in.Calls), plural(in.Budget, "call"))
+	calls := fmt.Sprintf("%s of %s", number(in.Calls), plural(in.Budget, "call"))
 	switch in.Status {
 	case sexton.IncidentAbandoned:
 		if in.AbandonedAt.IsZero() { // the Store keeps no history
-			return "It was given up after " + calls + "."
+			return "It was given up, after " + calls + "."
 		}
 		return fmt.Sprintf("It was given up at %s, after %s: %s", in.AbandonedAt.UTC().Format(time.DateTime+" UTC"), calls, cut(in.Cause, 300))
 	case sexton.IncidentHalted:
@@ -98,9 +98,9 @@ func incidentSentence(in sexton.Incident) string {
 	case sexton.IncidentResolved:
 		return "Decide found its row healthy, after " + calls + "."
 	case sexton.IncidentCompensated:
-		return "Its task succeeded, with " + calls + " used."
+		return "Its task succeeded, with " + calls + " of Compensate used."
 	}
-	return "It is not settled, and has used " + calls + "."
+	return "It is not settled, and has used " + calls + " of Compensate."
 }
 
 func (d *dashboard) reopen(query url.Values) (change, error) {

@@ -76,7 +76,7 @@ func TestAnAbandonedIncidentKeepsItsStory(t *testing.T) {
 		list := x.get(x.get("").links("status=abandoned")[0])
 		x.shows(list, "o/1 card stolen")
 		page := x.follow(x.send(http.MethodGet, "search?q=+o/1+", ""))
-		x.shows(page, "It was given up at", "after 1 of its 3 calls of Compensate: card stolen", "opened", "call 1 of Compensate", `What the scan saw "o/1"`)
+		x.shows(page, "It was given up at", "after 1 of 3 calls: card stolen", "opened", "call 1 of Compensate", `What the scan saw "o/1"`)
 
 		task := x.get(page.links("task?id=")[0])
 		x.shows(task, "card stolen", "Compensations 1 of 3")

@@ -132,7 +132,7 @@ func testIncident(t *testing.T, b *tab, sc scene) {
 	b.open(t, sc.url)
 	b.slash(t)
 	b.press(t, " o-1 \r")
-	b.untilText(t, "after 1 of its 3 calls of Compensate")
+	b.untilText(t, "after 1 of 3 calls")
 	incident := eval[string](t, b, `location.href`)
 
 	follow(t, b, incident, "task")

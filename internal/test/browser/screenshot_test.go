@@ -44,11 +44,11 @@ func TestScreenshots(t *testing.T) {
 		for name, route := range routes {
 			w := httptest.NewRecorder()
 			handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/"+route, nil))
-			pages["/"+name] = w.Body.Bytes()
+			pages[name] = w.Body.Bytes()
 		}
 	})
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if page, ok := pages[r.URL.Path]; ok {
+		if page, ok := pages[r.URL.RawQuery]; ok {
 			_, _ = w.Write(page)
 		} else {
 			handler.ServeHTTP(w, r)
@@ -59,7 +59,7 @@ func TestScreenshots(t *testing.T) {
 	b := launch(t)
 	require.NoError(t, os.MkdirAll(*shots, 0o755))
 	for name := range routes {
-		b.open(t, server.URL+"/"+name)
+		b.open(t, server.URL+"/?"+name)
 		for _, look := range []struct {
 			name, scheme string
 			width        int64
@@ -126,7 +126,7 @@ func runShop(t *testing.T) *sexton.Scheduler {
 
 	specs := []sexton.Spec{invoice.With(order{1<<53 + 1, "customer-7", 0}, sexton.ID("invoice-20417"), sexton.Meta("request", "7f3a9c")),
 		export.With(order{}, sexton.ID("export-march")),
-checkout.With(order{4711, "customer-12", 4200}, sexton.ID("order-4711")), checkout.With(order{4712, "customer-9", 1999}, sexton.ID("order-4712"))}
+		checkout.With(order{4711, "customer-12", 4200}, sexton.ID("order-4711")), checkout.With(order{4712, "customer-9", 1999}, sexton.ID("order-4712"))}
 	for second := range 915 {
 		for range int(1.6 + 2*rand.Float64() + math.Sin(float64(second)/70) + 3.5*bump(second-520, 70) + 4*bump(second-915, 25)) {
 			o := order{rand.Int64N(1e6), fmt.Sprint("customer-", rand.N(900)), 100 + rand.N(9000)}
