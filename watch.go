@@ -141,7 +141,7 @@ func (w Watch[T]) Check(row T, opts ...Option) Spec {
 // pages starts a pass over a shard.
 func (w Watch[T]) pages(shard int) func(context.Context) (watch.Page, error) {
 	scan := Scan[T]{Shard: shard, Shards: w.Shards, Limit: scanPage, First: true}
-	seen := map[string]bool{}
+	seen, lastKey := map[string]bool{}, ""
 	return func(ctx context.Context) (page watch.Page, err error) {
 		rows, err := w.Scan(ctx, scan)
 		if _, ok := errors.AsType[*unreadRowError](err); ok {
@@ -159,12 +159,16 @@ func (w Watch[T]) pages(shard int) func(context.Context) (watch.Page, error) {
 				seen[key] = true
 				finding, err := w.finding(key, row)
 				if err == nil {
-					page.Findings = append(page.Findings, finding)
+					page.Findings, lastKey = append(page.Findings, finding), key
 				}
 				return err
 			}, func(err error) {
-				if err != nil && page.Skipped == nil {
-					page.Skipped = fmt.Errorf("a row was skipped: %w", err)
+				switch {
+				case err == nil || page.Skipped != nil:
+				case lastKey == "":
+					page.Skipped = fmt.Errorf("a row was skipped: the first of the scan: %w", err)
+				default:
+					page.Skipped = fmt.Errorf("a row was skipped: the one after the key %.200q: %w", lastKey, err)
 				}
 			})
 			scan.After, scan.First = row, false

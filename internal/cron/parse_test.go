@@ -45,8 +45,12 @@ var badLines = map[string]string{
 	"0 0 * * fry":              "fry",
 	", * * * *":                `the minute ","`,
 	"0 *-5 * * *":              `the hour "*-5"`,
-	"0 0 L * *":                `the day of month "l"`,
-	"0 0 * * fri#3":            `the day of week "fri#3"`,
+	"0 L * * *":                `the hour "l"`,
+	"0 0 * * fri#6":            "6",
+	"0 0 * * L":                `the day of week "l"`,
+	"0 0 31W 2 *":              "never occurs",
+	"0 */36 * * *":             "use @every",
+	"0 0 * * fridays":          `the day of week "fridays"`,
 	"@reboot":                  `unknown descriptor "@reboot"`,
 	"@triggered":               "unknown descriptor",
 	"@daily 5":                 "nothing may follow @daily",
@@ -74,7 +78,8 @@ func TestLongestLine(t *testing.T) {
 }
 
 var sameLines = map[string][]string{
-	"CRON_TZ=UTC 0 9 * jan mon-fri": {"0 9 * jan mon-fri", " 0\t9  * JAN mon-FRI\n", "tz=utc 0 9 * Jan Mon-Fri"},
+	"CRON_TZ=UTC 0 9 * jan mon-fri": {"0 9 * jan mon-fri", " 0\t9  * JAN mon-FRI\n", "tz=utc 0 9 * Jan Mon-Fri", "0 9 * January Monday-FRIDAY"},
+	"CRON_TZ=UTC 0 9 * jul 5#l":     {"0 9 * JUL 5L", "0 9 * july 5#L"},
 	"CRON_TZ=UTC @daily":            {"@daily", "  @DAILY "},
 	"CRON_TZ=UTC @every 1m30s":      {"@every 90s", "@Every\t 1M30S"},
 	"CRON_TZ=Asia/Tokyo @hourly":    {"TZ=Asia/Tokyo\t@hourly", `cron_tz="Asia/Tokyo" @Hourly`},
