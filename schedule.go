@@ -1,8 +1,8 @@
 package sexton
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +10,8 @@ import (
 
 	"github.com/sexton/sexton/internal/cron"
 	"github.com/sexton/sexton/internal/limit"
+	"github.com/sexton/sexton/internal/scheduling"
+	"github.com/sexton/sexton/internal/worker"
 	"github.com/sexton/sexton/store"
 )
 
@@ -45,14 +47,10 @@ const (
 	SkipMissed
 )
 
+const metaTick = scheduling.MetaTick
+
 // schedule is a checked Schedule.
-type schedule struct {
-	Schedule
-	ticks     cron.Schedule
-	zoneRules string // see cron.Schedule.ZoneRules
-	// definition tells this version of the schedule from those of other deploys.
-	definition string
-}
+type schedule = scheduling.Schedule
 
 func (s *Scheduler) checkSchedule(sc Schedule) (*schedule, error) {
 	ticks, err := cron.Parse(sc.Cron, sc.Zone)
@@ -68,9 +66,9 @@ func (s *Scheduler) checkSchedule(sc Schedule) (*schedule, error) {
 			return nil, err
 		}
 	}
-	rules := ticks.ZoneRules()
-	digest := sha256.Sum256(append(fmt.Append(nil, ticks, taskIdentity(&sc.Task.task), sc.Missed, sc.NoOverlap), rules...))
-	return &schedule{sc, ticks, rules, fmt.Sprintf("%s@%x", sc.Name, digest[:8])}, nil
+	checked := &schedule{Name: sc.Name, Line: sc.Cron, Ticks: ticks, Task: sc.Task.task, Missed: int(sc.Missed), NoOverlap: sc.NoOverlap}
+	checked.Identify()
+	return checked, nil
 }
 
 func invalidSchedule(name string, err error) error {
@@ -105,29 +103,200 @@ func (s *Scheduler) declares(name string) bool {
 }
 
 func (s *Scheduler) warnOfDialect(ctx context.Context, sc *schedule) {
-	if warning := sc.ticks.Warning(); warning != "" {
-		s.log.WarnContext(ctx, "sexton: other crons read this line differently", "schedule", sc.Name, "cron", sc.Cron, "readings", warning)
+	if warning := sc.Ticks.Warning(); warning != "" {
+		s.log.WarnContext(ctx, "sexton: other crons read this line differently", "schedule", sc.Name, "cron", sc.Line, "readings", warning)
 	}
 }
 
-// taskIdentity returns the value whose printed form stands for a task in its schedule's definition. Deploys of
-// every release must agree on that text, so these fields are fixed, and a later field counts only where it is set.
-func taskIdentity(t *store.NewTask) any {
-	identity := struct {
-		_                       struct{}
-		ID, Kind, Queue, Key    string
-		Priority                int
-		Payload                 []byte
-		Meta                    map[string]string
-		RunAt                   time.Time
-		Delay                   time.Duration
-		Debounce                bool
-		MaxAttempts, MaxCrashes int
-		Retention, KeepID       time.Duration
-	}{Kind: t.Kind, Queue: t.Queue, Key: t.Key, Priority: t.Priority, Payload: t.Payload, Meta: t.Meta,
-		MaxAttempts: t.MaxAttempts, MaxCrashes: t.MaxCrashes, Retention: t.Retention, KeepID: t.KeepID}
-	if t.Tenant != "" {
-		return []any{identity, t.Tenant}
+// scheduleLoops returns the definitions that the scheduler declares, and the loops that fire schedules. It needs the service's lock.
+func (s *Scheduler) scheduleLoops() (definitions []string, loops []loop) {
+	runner, declared := scheduling.Runner{Store: s.store, Logger: s.log, Lease: s.lease, Poll: s.poll, Patience: s.patience()}, slices.Clone(s.schedules)
+	for _, sc := range declared {
+		definitions = append(definitions, sc.Definition)
 	}
-	return identity
+	return definitions, []loop{
+		func(ctx context.Context, _ *worker.Worker) { runner.RunDeclared(ctx, declared) },
+		func(ctx context.Context, _ *worker.Worker) { runner.RunStored(ctx) },
+	}
+}
+
+// SetSchedule stores a schedule, in place of any stored one of that name. It may be called at any time, from any
+// process, and every running Scheduler then fires the schedule until [Scheduler.RemoveSchedule].
+//
+// To set the same schedule again changes nothing, and a paused one stays paused. A new line or zone counts
+// from now. The task's payload may take 64 KiB, and the zone must be loaded by name or have a fixed offset.
+func (s *Scheduler) SetSchedule(ctx context.Context, sc Schedule, opts ...ChangeOption) error {
+	checked, err := s.checkSchedule(sc)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	declared := s.declares(sc.Name)
+	s.mu.Unlock()
+	if declared {
+		return invalidSchedule(sc.Name, errors.New("the scheduler declares a schedule of that name with AddSchedule"))
+	}
+	return s.changeSchedule(ctx, "set", sc.Name, opts, func(c scheduling.Change, ctx context.Context) (bool, error) {
+		changed, err := c.Set(ctx, checked)
+		if changed {
+			s.warnOfDialect(ctx, checked)
+		}
+		return changed, err
+	})
+}
+
+// PauseSchedule keeps a stored schedule from firing until ResumeSchedule. If it is already paused, the first pause stays.
+func (s *Scheduler) PauseSchedule(ctx context.Context, name string, opts ...ChangeOption) error {
+	return s.changeSchedule(ctx, "pause", name, opts, scheduling.Change.Pause)
+}
+
+// ResumeSchedule ends a stored schedule's pause, and skips the ticks that have passed. It is no error if it is not paused.
+func (s *Scheduler) ResumeSchedule(ctx context.Context, name string, opts ...ChangeOption) error {
+	return s.changeSchedule(ctx, "resume", name, opts, scheduling.Change.Resume)
+}
+
+// RemoveSchedule removes a stored schedule, or the record of a declared one that no live process has any more.
+// Tasks that it has enqueued still run. It returns [ErrNotFound] if there is neither, and [ErrState] while a process declares it.
+func (s *Scheduler) RemoveSchedule(ctx context.Context, name string, opts ...ChangeOption) error {
+	return s.changeSchedule(ctx, "remove", name, opts, scheduling.Change.Remove)
+}
+
+func (s *Scheduler) changeSchedule(ctx context.Context, verb, name string, opts []ChangeOption, apply func(scheduling.Change, context.Context) (bool, error)) error {
+	by, err := newSignature(opts)
+	if err = errors.Join(err, invalid(limit.CheckName("the name of the schedule", name)), s.needs(store.FeatureSchedules, "a stored schedule")); err != nil {
+		return err
+	}
+	changed, err := apply(scheduling.Change{Store: s.store, Name: name, Actor: by.actor, Note: by.note}, ctx)
+	if err != nil {
+		return fmt.Errorf("sexton: %s schedule %q: %w", verb, name, err)
+	}
+	if changed && by.actor != "" {
+		s.log.InfoContext(ctx, "sexton: schedule changed by an operator", "schedule", name, "action", verb, "actor", by.actor, "note", by.note)
+	}
+	return nil
+}
+
+// ScheduleStatus is where a schedule stands.
+type ScheduleStatus struct {
+	_    [0]func()
+	Name string
+	// Stored says that it was made by SetSchedule, and not declared by a process. Only such a one can be paused.
+	Stored bool
+	// Cron is the line in its normal form, with its zone.
+	Cron string
+	Kind string
+	// Next is the first tick that has been neither fired nor skipped. It is in the past while that is held.
+	Next time.Time
+	// Hold says what keeps the schedule from firing, and Why says it for a person. Both are empty if nothing does.
+	Hold ScheduleHold
+	Why  string
+	// LastTick and LastTaskID are zero until it has fired.
+	LastTick   time.Time
+	LastTaskID string
+	// LastTask is that task, without its payload, or nil if it was removed. Only [Scheduler.Schedules] sets it.
+	LastTask *TaskInfo
+	// Skipped counts the ticks that got no task, up to 1,000 for each gap. LastSkipped is the latest of them.
+	Skipped     int64
+	LastSkipped time.Time
+}
+
+// ScheduleHold is what keeps a schedule from firing. Later releases may add holds.
+type ScheduleHold string
+
+// The holds.
+const (
+	SchedulePaused     ScheduleHold = "paused"     // by PauseSchedule
+	ScheduleOverlap    ScheduleHold = "overlap"    // it has NoOverlap, and the last tick's task has not ended
+	ScheduleNoProcess  ScheduleHold = "no_process" // no live process fires it
+	ScheduleUnreadable ScheduleHold = "unreadable" // the last process that tried could not read it, as for want of its zone
+)
+
+// ScheduleFilter selects a page of schedules.
+type ScheduleFilter struct {
+	_ [0]func()
+	// Name, if set, selects that schedule alone.
+	Name string
+	// After is the name of the last schedule on the page before.
+	After string
+	// Limit is the size of a page, at most 1,000. The default is 100.
+	Limit int
+}
+
+// Schedules returns stored and declared schedules in the order of their names. A declared one stays listed after the
+// last process that had it is gone, until [Scheduler.RemoveSchedule] or until 90 days after its next tick.
+func (s *Scheduler) Schedules(ctx context.Context, f ScheduleFilter) ([]ScheduleStatus, error) {
+	err := errors.Join(limit.Text("Name", f.Name, limit.Name), limit.Text("After", f.After, limit.Name), limit.Range("Limit", f.Limit, 0, limit.Page))
+	if err != nil {
+		return nil, invalid(err)
+	}
+	page, err := scheduling.Page(ctx, s.store, store.SchedulesRequest{Name: f.Name, After: f.After, Limit: cmp.Or(f.Limit, defaultPage)})
+	if err != nil {
+		return nil, fmt.Errorf("sexton: schedules: %w", err)
+	}
+	return describeSchedules(page), nil
+}
+
+// scheduleStatuses returns the declared schedules that a live worker has.
+func (s *Scheduler) scheduleStatuses(ctx context.Context, fleet store.Fleet) ([]ScheduleStatus, error) {
+	all, err := s.declaredSchedules(ctx, fleet)
+	return slices.DeleteFunc(all, func(sc ScheduleStatus) bool { return sc.Hold == ScheduleNoProcess }), err
+}
+
+// declaredSchedules returns the schedules that processes declare, or used to, by name.
+func (s *Scheduler) declaredSchedules(ctx context.Context, fleet store.Fleet) ([]ScheduleStatus, error) {
+	entries, err := scheduling.Declared(ctx, s.store, fleet)
+	return describeSchedules(entries), err
+}
+
+// stalledSchedules returns up to 20 stored schedules that have been due for a while, and that no process fires.
+func (s *Scheduler) stalledSchedules(ctx context.Context) ([]ScheduleStatus, error) {
+	due, err := scheduling.Stored(ctx, s.store, store.SchedulesRequest{Due: true, Limit: 20})
+	return describeSchedules(slices.DeleteFunc(due, func(e scheduling.Entry) bool { return !e.Unattended })), err
+}
+
+func describeSchedules(entries []scheduling.Entry) (statuses []ScheduleStatus) {
+	for _, e := range entries {
+		status := ScheduleStatus{Name: e.Name, Stored: e.Stored, Cron: e.Cron, Kind: e.Kind, Next: e.Next,
+			LastTick: e.LastTick, LastTaskID: e.LastTask, LastTask: e.Task, Skipped: e.Skipped, LastSkipped: e.LastSkipped}
+		switch {
+		case e.Unattended && e.Stored:
+			status.Hold, status.Why = ScheduleNoProcess, "It has been due for over a minute, and no running Scheduler has fired it."
+		case e.Unattended:
+			status.Hold, status.Why = ScheduleNoProcess, "No live process has this schedule, so it does not fire."
+		case !e.PausedAt.IsZero():
+			status.Hold, status.Why = SchedulePaused, sentence("It was paused at %s%s", e.PausedAt, signed(e.PausedBy, e.PausedFor))
+		case e.Error != "":
+			status.Hold, status.Why = ScheduleUnreadable, sentence("The last process that tried to fire it could not read it: %s", gist(e.Error))
+		case e.Overlapping:
+			status.Hold, status.Why = ScheduleOverlap, sentence("NoOverlap holds the tick of %s back until the task of the last tick has ended", e.Next)
+		}
+		statuses = append(statuses, status)
+	}
+	return statuses
+}
+
+func sentence(format string, args ...any) string {
+	return because("", time.Time{}, format, args...).Sentence
+}
+
+func live(w Worker, now time.Time) bool { return w.SeenAt.Add(w.Lease).After(now) }
+
+type ticker struct {
+	*service
+	schedules []*schedule
+}
+
+func (t *ticker) definitions() (definitions []string) {
+	for _, sc := range t.schedules {
+		definitions = append(definitions, sc.Definition)
+	}
+	return definitions
+}
+
+func (t *ticker) run(ctx context.Context, _ *worker.Worker) {
+	scheduling.Runner{Store: t.store, Logger: t.log, Lease: t.lease, Poll: t.poll, Patience: t.patience()}.RunDeclared(ctx, t.schedules)
+}
+
+func (s *service) fireStoredSchedules(ctx context.Context, _ *worker.Worker) {
+	scheduling.Runner{Store: s.store, Logger: s.log, Lease: s.lease, Poll: s.poll, Patience: s.patience()}.RunStored(ctx)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sexton/sexton/internal/limit"
@@ -187,4 +188,131 @@ func (w Watch[T]) finding(key string, row T) (store.Finding, error) {
 	}
 	payload, err := encode(fmt.Sprintf("the row with the key %q", key), row, limit.Payload)
 	return newFinding(w.Name, key, payload, w.MaxAttempts), err
+}
+
+// incidentIDPrefix starts the ID of an incident's task, so that History can tell one without reading it.
+const incidentIDPrefix = reserved + "incident:"
+
+// newFinding makes the task for an incident. The incident counts the calls of Compensate,
+// so the task's own budgets only need to leave room for Decide and GiveUp to fail.
+func newFinding(watch, key string, payload []byte, budget int) store.Finding {
+	task := newSpec(watchPrefix+watch, watchQueue).task
+	task.ID, task.Key, task.Payload = incidentIDPrefix+newID(), key, payload
+	task.MaxAttempts += budget
+	task.MaxCrashes += budget
+	return store.Finding{Key: key, Task: task}
+}
+
+// incidentHandlers holds the handlers of one watch's tasks.
+type incidentHandlers[T any] struct {
+	Watch[T]
+	store Store
+}
+
+// work is one attempt of an incident's task.
+func (h incidentHandlers[T]) work(ctx context.Context, t *Task[T]) error {
+	attempt := watch.Attempt{Store: h.store, Watch: h.Name, Key: t.Key, Hold: t.attempt.Hold, LastError: t.LastError,
+		Compensate: func(ctx context.Context) error { return h.Compensate(ctx, t) }}
+	if h.Decide != nil {
+		attempt.Decide = func(ctx context.Context) (resolved, giveUp bool, err error) {
+			verdict, err := h.decide(ctx, t)
+			return verdict == Resolved, verdict == GiveUp, err
+		}
+	}
+	abandoned, cause, err := attempt.Run(ctx)
+	if !abandoned {
+		return err
+	}
+	// The result tells whoever reads only the task. It is small, so this fails only once Complete has stored another.
+	_ = t.SetResult(map[string]string{reserved + "abandoned": cause})
+	if h.GiveUp == nil {
+		return nil
+	}
+	return h.GiveUp(ctx, t)
+}
+
+// decide returns a verdict other than Later, which becomes a snooze.
+func (h incidentHandlers[T]) decide(ctx context.Context, t *Task[T]) (Verdict, error) {
+	verdict, err := h.Decide(ctx, t)
+	switch {
+	case err != nil:
+		return 0, err
+	case verdict == Later:
+		return 0, Snooze(h.Every)
+	case verdict < Compensate || verdict > GiveUp:
+		return 0, fmt.Errorf("the watch's Decide returned %d, which is no Verdict", verdict)
+	}
+	return verdict, nil
+}
+
+// check is the task of a pushed check. It stands for a scan that finds one row.
+func (h incidentHandlers[T]) check(ctx context.Context, t *Task[T]) error {
+	verdict, err := h.decide(ctx, t)
+	if err != nil || verdict == Resolved {
+		return err
+	}
+	_, err = h.store.OpenIncidents(ctx, store.OpenIncidentsRequest{Watch: h.Name, Budget: h.MaxAttempts, ReadAt: t.StartedAt,
+		Findings: []store.Finding{newFinding(h.Name, t.Key, t.Payload, h.MaxAttempts)}})
+	return err
+}
+
+// WatchStatus is how a watch's scanning goes.
+type WatchStatus struct {
+	_     struct{}
+	Name  string
+	Every time.Duration
+	// MaxAttempts is the budget that the watch last scanned with. It is 0 if an earlier release did that.
+	MaxAttempts int
+	// Live says that a live Reaper has the watch. It is false once the watch is removed.
+	Live bool
+	// ScannedAt is when the shard that has waited longest last finished a scan, or was first seen if it never has.
+	ScannedAt time.Time
+	Shards    []ShardStatus
+}
+
+// ShardStatus is how the scanning of one shard goes.
+type ShardStatus struct {
+	_ [0]func()
+	// Worker has the shard's lease. It is empty if none has.
+	Worker string
+	// ScannedAt is the end of its last whole scan, or zero, and Rows is how many stuck rows that found.
+	ScannedAt time.Time
+	Rows      int
+	// Failures counts the scans in a row that have failed, and Error is that of the last.
+	Failures int
+	Error    string
+}
+
+// watchStatuses returns Status.Watches.
+func (s *Scheduler) watchStatuses(ctx context.Context, fleet store.Fleet) ([]WatchStatus, error) {
+	board, err := s.store.Board(ctx, store.BoardRequest{Prefix: watch.Prefix})
+	if err != nil {
+		return nil, err
+	}
+	holders := map[string]string{}
+	for _, lease := range board.Leases {
+		holders[lease.Name] = lease.Holder
+	}
+	records := make([]watch.Record, len(board.Cursors))
+	for i, cursor := range board.Cursors {
+		records[i] = watch.ReadRecord(cursor)
+	}
+
+	var statuses []WatchStatus
+	for name, newest := range watch.Newest(board) {
+		status := WatchStatus{Name: name, Every: newest.Every, MaxAttempts: newest.Budget, Live: watch.Live(fleet, name),
+			ScannedAt: board.At, Shards: make([]ShardStatus, newest.Shards)}
+		for i, r := range records {
+			if r.Watch != name || r.Shards != newest.Shards {
+				continue
+			}
+			status.Shards[r.Shard] = ShardStatus{Worker: holders[board.Cursors[i].Name], ScannedAt: r.Ended, Rows: r.Rows, Failures: r.Failures, Error: r.Error}
+			if at := cmp.Or(r.Ended, r.Since); at.Before(status.ScannedAt) {
+				status.ScannedAt = at
+			}
+		}
+		statuses = append(statuses, status)
+	}
+	slices.SortFunc(statuses, func(a, b WatchStatus) int { return strings.Compare(a.Name, b.Name) })
+	return statuses, nil
 }

@@ -174,7 +174,7 @@ type StepIncidentRequest struct {
 	Key   string
 	Hold  Hold
 	Step  IncidentStep
-	Error string // for the alert and the history
+	Error string // for StepAbandon, StepDecideFailed and StepCallFailed
 }
 
 // ReviewIncidentsRequest first sets EndedAt to now for each incident of the watch that has none and

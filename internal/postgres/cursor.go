@@ -10,15 +10,17 @@ import (
 
 // Board implements [store.Store].
 func (s *Store) Board(ctx context.Context, req store.BoardRequest) (store.Board, error) {
-	const prefixed = `name >= $1 and name < $2 and starts_with(name, $1)`
-	// The upper bound ends the walk of the index. No name goes on with the last code point.
-	end := req.Prefix + string(unicode.MaxRune)
+	prefixed, args := `name >= $1 and starts_with(name, $1)`, []any{req.Prefix}
+	// An upper bound ends the walk of the index. It is easy to find for a prefix that ends in ASCII, as nearly all do.
+	if last := len(req.Prefix) - 1; last >= 0 && req.Prefix[last] < unicode.MaxASCII {
+		prefixed, args = `name >= $1 and name < $2`, append(args, req.Prefix[:last]+string(rune(req.Prefix[last]+1)))
+	}
 	var board store.Board
 	err := s.schema.Run(ctx, s.workPool(), Lookup,
 		SQL(`select clock_timestamp()`).Into(&board.At),
 		Collect(SQL(`select name, holder, token, expires_at from sexton.lease
-			where `+prefixed+` and expires_at > clock_timestamp() order by name`, req.Prefix, end), &board.Leases, leaseColumns),
-		Collect(SQL(`select name, version, state from sexton.cursor where `+prefixed+` order by name`, req.Prefix, end),
+			where `+prefixed+` and expires_at > clock_timestamp() order by name`, args...), &board.Leases, leaseColumns),
+		Collect(SQL(`select name, version, state from sexton.cursor where `+prefixed+` order by name`, args...),
 			&board.Cursors, func(c *store.Cursor) []any { return []any{&c.Name, &c.Version, &c.State} }))
 	return board, err
 }

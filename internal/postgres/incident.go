@@ -13,29 +13,20 @@ import (
 
 // OpenIncidents implements [store.Store].
 func (s *Store) OpenIncidents(ctx context.Context, req store.OpenIncidentsRequest) (int, error) {
-	const (
-		open = `
-			select picks is not null, cardinality(picks), case when cardinality(picks) > 0 then sexton.add_tasks(t, positions => picks) end
-			from (select $tasks as t offset 0) given,
-			sexton.record_findings($1, $2, (t).ids, (t).payloads, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) picks`
-		reviewAlways = `
-			insert into sexton.incident_to_review (keep, watch, key) select true, $1, k from unnest($2) k
-			where (select true from sexton.incident_to_review where watch = $1 and key = k and keep limit 1) is null`
-	)
+	const open = `
+		select picks is not null, cardinality(picks), case when cardinality(picks) > 0 then sexton.add_tasks(t, positions => picks) end
+		from (select $tasks as t offset 0) given,
+		sexton.record_findings($1, $2, (t).ids, (t).payloads, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) picks`
 	var (
 		fenced   bool
 		enqueued Int
-		tasks    = Column(req.Findings, func(f *store.Finding) store.NewTask { return f.Task })
-		keys     = Column(req.Findings, func(f *store.Finding) string { return f.Key })
 	)
-	statements := []Statement{SQL(open, req.Watch, keys, int32(req.Budget), req.ReadAt, req.SeenWithin.Microseconds(),
-		req.Fence.Name, req.Fence.Token, req.Reopen, req.IfTask, string(req.IfStatus), req.Actor, req.Note).withTasks(tasks).Into(&fenced, &enqueued, nil)}
-	// The end of a task is noted only if it is made as Sexton makes it.
 	kind := store.IncidentKindPrefix + req.Watch
-	if slices.ContainsFunc(req.Findings, func(f store.Finding) bool { return f.Task.Kind != kind || f.Task.Key != f.Key }) || len(keys) > 0 {
-		statements = append(statements, SQL(reviewAlways, req.Watch, keys))
-	}
-	err := s.write(ctx, s.workPool(), statements...)
+	endsNoted := !slices.ContainsFunc(req.Findings, func(f store.Finding) bool { return f.Task.Kind != kind || f.Task.Key != f.Key })
+	err := s.write(ctx, s.workPool(), SQL(open, req.Watch, Column(req.Findings, func(f *store.Finding) string { return f.Key }),
+		int32(req.Budget), req.ReadAt, req.SeenWithin.Microseconds(), endsNoted, req.Fence.Name, req.Fence.Token,
+		req.Reopen, req.IfTask, string(req.IfStatus), req.Actor, req.Note,
+	).withTasks(Column(req.Findings, func(f *store.Finding) store.NewTask { return f.Task })).Into(&fenced, &enqueued, nil))
 	return int(enqueued), lostUnless(err, &fenced)
 }
 

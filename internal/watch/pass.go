@@ -114,7 +114,7 @@ func (p *shardScan) review(ctx context.Context, board store.Board) (time.Time, e
 	}
 	var review store.Review
 	err := p.reviews.Try(ctx, func(ctx context.Context) (err error) {
-		review, err = p.Store.ReviewIncidents(ctx, store.ReviewIncidentsRequest{Watch: p.watch.Name, Forget: p.recoveredBefore(board), KeepAbandoned: p.keepsHistory()})
+		review, err = p.Store.ReviewIncidents(ctx, store.ReviewIncidentsRequest{Watch: p.watch.Name, Forget: p.recoveredBefore(board), KeepAbandoned: keepsHistory(p.Store)})
 		return err
 	})
 	return review.At, err
@@ -160,7 +160,7 @@ func (p *shardScan) pass(ctx context.Context, readAt time.Time) (result passResu
 		if len(page.Findings) > 0 {
 			err := p.openings.Try(ctx, func(ctx context.Context) error {
 				req := store.OpenIncidentsRequest{Watch: p.watch.Name, Findings: page.Findings, Budget: p.watch.Budget, ReadAt: readAt, Fence: p.lease}
-				if p.keepsHistory() {
+				if keepsHistory(p.Store) {
 					req.SeenWithin = seenWithin
 				}
 				_, err := p.Store.OpenIncidents(ctx, req)
@@ -199,5 +199,3 @@ func (p *shardScan) save(ctx context.Context, cursor store.Cursor, record Record
 		return p.Store.Advance(ctx, store.AdvanceRequest{Cursor: cursor, Keep: p.watch.Every + 24*time.Hour, Fence: p.lease, Alert: alert})
 	})
 }
-
-func (s Scanner) keepsHistory() bool { return s.Store.Features().Has(store.FeatureIncidentHistory) }

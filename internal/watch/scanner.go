@@ -1,5 +1,5 @@
 // Package watch runs the scans of a Reaper's watches: it shares their shards out among the
-// live instances (scanner.go), and turns each pass over a shard into incidents (pass.go).
+// live instances (scanner.go), turns each pass over a shard into incidents (pass.go), and works on those (incident.go).
 package watch
 
 import (

@@ -3,9 +3,10 @@
 
 -- Carries out store.OpenIncidentsRequest but for the tasks. It returns the positions
 -- of the findings whose tasks are to be enqueued, or null if the fence does not hold.
+-- ends_noted says that the tasks have the kind and key for which note_incident_ends is called.
 create or replace function sexton.record_findings(
     the_watch text, keys text[], task_ids text[], payloads bytea[], the_budget integer, read_at timestamptz, seen_within bigint,
-    fence text, fence_token bigint, reopen boolean, if_task text, if_status text, who text, why text
+    ends_noted boolean, fence text, fence_token bigint, reopen boolean, if_task text, if_status text, who text, why text
 ) returns integer[] language plpgsql as $$
 declare
     moment    timestamptz := clock_timestamp();
@@ -80,6 +81,9 @@ begin
         insert into sexton.alert (type, task_id, watch, key) select 'incident_recurring', task_ids[n], the_watch, keys[n] from unnest(recurring) n;
         insert into sexton.tally (n, kind, queue, was, state, reason) values (cardinality(recurring), the_watch, '', '', '', 'recurring');
     end if;
+    if not ends_noted then
+        insert into sexton.incident_to_review (keep, watch, key) select true, the_watch, keys[n] from unnest(opened || resumed) n;
+    end if;
     return coalesce(opened || resumed, '{}');
 end $$;
 
@@ -153,10 +157,9 @@ begin
     perform from sexton.incident where watch = the_watch and key = any (keys) order by key for update;
     delete from sexton.incident_to_review r where watch = the_watch and key = any (keys)
         and not (keep and (select true from sexton.incident where watch = r.watch and key = r.key) is not null);
-    update sexton.incident i set (ended_at, status, history) = (
-        select case when e.key is not null then clock_timestamp() end, coalesce(e.status, i.status), coalesce(e.history, i.history)
-        from sexton.after_its_task(i) e)
-    where watch = the_watch and key = any (keys) and ended_at is null;
+    update sexton.incident i set ended_at = clock_timestamp(), status = (ended).status, history = (ended).history
+    from (select sexton.after_its_task(c) as ended from sexton.incident c where watch = the_watch and key = any (keys) and ended_at is null offset 0) e
+    where i.watch = (ended).watch and i.key = (ended).key;
     return case when cardinality(keys) = most then keys[most] end;
 end $$;
 

@@ -38,7 +38,7 @@ create index past_incident_repeating on sexton.past_incident (over_at) where rep
 -- Incidents whose task may have ended. Whoever ends a task only appends here: to update the
 -- incident, which scans write too, could fail a host's REPEATABLE READ transaction.
 create table sexton.incident_to_review (
-    keep  boolean not null default false, -- its task is of a kind whose end leaves no such row, so every review looks
+    keep  boolean not null default false, -- its task's end may leave no such row, so every review looks
     watch text collate "C" not null,
     key   text collate "C" not null
 ) with (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 1000, vacuum_truncate = off);

@@ -1,22 +1,24 @@
-package sexton
+package scheduling
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"time"
 
 	"github.com/sexton/sexton/store"
 )
 
 const (
-	metaTick     = reserved + "tick"
+	// MetaTick is the key in a task's Meta that holds its tick.
+	MetaTick     = "sexton:tick"
 	mostCaughtUp = 1000
 	stillOnTime  = 10 * time.Second
 )
 
-// scheduleRecord is the position of a schedule, declared or stored. It is kept as JSON.
-type scheduleRecord struct {
+// Record is the position of a schedule, declared or stored. It is kept as JSON.
+type Record struct {
 	Definition string `json:"definition"`
 	Cron       string `json:"cron"`
 	ZoneRules  string `json:"zone_rules,omitzero"`
@@ -37,39 +39,39 @@ type scheduleRecord struct {
 	Error     string    `json:"error,omitzero"` // why the last process that tried could not read the definition
 }
 
-// readScheduleRecord takes a state that cannot be read for that of a new schedule.
-func readScheduleRecord(state []byte) scheduleRecord {
-	var record scheduleRecord
+// readRecord takes a state that cannot be read for that of a new schedule.
+func readRecord(state []byte) Record {
+	var record Record
 	_ = json.Unmarshal(state, &record)
 	return record
 }
 
 // overdue reports whether the next tick's time has come.
-func (r *scheduleRecord) overdue(now time.Time) bool { return !r.Next.IsZero() && !r.Next.After(now) }
+func (r *Record) overdue(now time.Time) bool { return !r.Next.IsZero() && !r.Next.After(now) }
 
 // mayBeHeld reports whether the next tick depends on the state of the last one's task.
-func (r *scheduleRecord) mayBeHeld(now time.Time) bool {
+func (r *Record) mayBeHeld(now time.Time) bool {
 	return r.NoOverlap && r.LastTask != "" && r.overdue(now)
 }
 
 // define makes a record that of this version of the schedule. A new line or zone owes nothing for the past.
-func (sc *schedule) define(record *scheduleRecord, now time.Time) {
+func (sc *Schedule) define(record *Record, now time.Time) {
 	// Earlier releases did not record a zone's rules.
-	if record.Cron != sc.ticks.String() || record.ZoneRules != "" && record.ZoneRules != sc.zoneRules {
+	if record.Cron != sc.Ticks.String() || record.ZoneRules != "" && record.ZoneRules != sc.zoneRules {
 		record.Through = now
 	}
-	record.Definition, record.Cron, record.ZoneRules = sc.definition, sc.ticks.String(), sc.zoneRules
-	record.Kind, record.NoOverlap, record.Next = sc.Task.Kind(), sc.NoOverlap, sc.ticks.Next(record.Through)
+	record.Definition, record.Cron, record.ZoneRules = sc.Definition, sc.Ticks.String(), sc.zoneRules
+	record.Kind, record.NoOverlap, record.Next = sc.Task.Kind, sc.NoOverlap, sc.Ticks.Next(record.Through)
 }
 
 // fire moves a record on to now, and returns the tasks of the ticks that are to run. A tick that came at or
 // before missed counts as missed. busy says that the last tick's task has not ended.
-func (sc *schedule) fire(record *scheduleRecord, now, missed time.Time, busy bool) []store.NewTask {
+func (sc *Schedule) fire(record *Record, now, missed time.Time, busy bool) []store.NewTask {
 	most := 1
 	if sc.Missed == CatchUpAll {
 		most = mostCaughtUp
 	}
-	due := sc.ticks.Latest(record.Through, now, most)
+	due := sc.Ticks.Latest(record.Through, now, most)
 	held := sc.NoOverlap && busy
 	switch {
 	case len(due) == 0:
@@ -86,26 +88,27 @@ func (sc *schedule) fire(record *scheduleRecord, now, missed time.Time, busy boo
 	sc.skip(record, due[0].Add(-time.Nanosecond))
 	tasks := make([]store.NewTask, len(due))
 	for i, tick := range due {
-		tasks[i] = sc.Task.task
-		tasks[i].ID, tasks[i].RunAt, tasks[i].KeepID = reserved+"cron:"+sc.Name+":"+tick.UTC().Format(time.RFC3339Nano), tick, 0
-		tasks[i].Meta = withMeta(tasks[i].Meta, metaTick, tick.Format(time.RFC3339Nano))
+		tasks[i] = sc.Task
+		tasks[i].ID, tasks[i].RunAt, tasks[i].KeepID = "sexton:cron:"+sc.Name+":"+tick.UTC().Format(time.RFC3339Nano), tick, 0
+		tasks[i].Meta = map[string]string{MetaTick: tick.Format(time.RFC3339Nano)}
+		maps.Copy(tasks[i].Meta, sc.Task.Meta)
 		record.LastTick, record.LastTask = tick, tasks[i].ID
 	}
-	record.Through, record.Next = record.LastTick, sc.ticks.Next(record.LastTick)
+	record.Through, record.Next = record.LastTick, sc.Ticks.Next(record.LastTick)
 	return tasks
 }
 
 // skip moves a record past the ticks up to a time, and counts them.
-func (sc *schedule) skip(record *scheduleRecord, until time.Time) {
-	if ticks := sc.ticks.Latest(record.Through, until, mostCaughtUp); len(ticks) > 0 {
+func (sc *Schedule) skip(record *Record, until time.Time) {
+	if ticks := sc.Ticks.Latest(record.Through, until, mostCaughtUp); len(ticks) > 0 {
 		last := ticks[len(ticks)-1]
 		record.Skipped += int64(len(ticks))
-		record.LastSkipped, record.Through, record.Next = last, last, sc.ticks.Next(last)
+		record.LastSkipped, record.Through, record.Next = last, last, sc.Ticks.Next(last)
 	}
 }
 
 // busyTasks returns the IDs of those last tasks that hold back the next tick of their schedule.
-func (s *service) busyTasks(ctx context.Context, records []scheduleRecord, now time.Time) (map[string]bool, error) {
+func busyTasks(ctx context.Context, st store.Store, records []Record, now time.Time) (map[string]bool, error) {
 	var ids []string
 	for i := range records {
 		if records[i].mayBeHeld(now) {
@@ -113,19 +116,19 @@ func (s *service) busyTasks(ctx context.Context, records []scheduleRecord, now t
 		}
 	}
 	busy := map[string]bool{}
-	if len(ids) > 0 && s.store.Features().Has(store.FeatureOperations) {
-		result, err := s.store.States(ctx, store.StatesRequest{IDs: ids})
+	if len(ids) > 0 && st.Features().Has(store.FeatureOperations) {
+		result, err := st.States(ctx, store.StatesRequest{IDs: ids})
 		for i, state := range result.States {
-			busy[ids[i]] = state == Pending || state == Running
+			busy[ids[i]] = state == store.Pending || state == store.Running
 		}
 		return busy, err
 	}
 	for _, id := range ids {
-		got, err := s.store.Get(ctx, store.GetRequest{ID: id, Brief: true})
-		if err != nil && !errors.Is(err, ErrNotFound) {
+		got, err := st.Get(ctx, store.GetRequest{ID: id, Brief: true})
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return nil, err
 		}
-		busy[id] = got.Task.State == Pending || got.Task.State == Running
+		busy[id] = got.Task.State == store.Pending || got.Task.State == store.Running
 	}
 	return busy, nil
 }

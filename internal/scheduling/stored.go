@@ -1,4 +1,4 @@
-package sexton
+package scheduling
 
 import (
 	"context"
@@ -7,7 +7,6 @@ import (
 
 	"github.com/sexton/sexton/internal/limit"
 	"github.com/sexton/sexton/internal/steady"
-	"github.com/sexton/sexton/internal/worker"
 	"github.com/sexton/sexton/store"
 )
 
@@ -18,21 +17,21 @@ const (
 	longestHold = time.Minute
 )
 
-// storedTicker fires the stored schedules. Every running scheduler has one, and there is no
-// leader: whoever moves a schedule first enqueues the tick. It reads only those that are due.
+// storedTicker fires the stored schedules. Every running scheduler has
+// one, and whoever moves a schedule first enqueues the tick. It reads only those that are due.
 type storedTicker struct {
-	*service
+	Runner
 	// While more are due than fit in a batch, behindSince is when that began, and readAt is the time of the last read.
 	// A tick that had to wait for other ticks was not missed.
 	behindSince, readAt time.Time
 }
 
-// fireStoredSchedules is the loop that runs a storedTicker.
-func (s *service) fireStoredSchedules(ctx context.Context, _ *worker.Worker) {
-	if !s.store.Features().Has(store.FeatureSchedules) {
+// RunStored fires the stored schedules until ctx ends.
+func (r Runner) RunStored(ctx context.Context) {
+	if !r.Store.Features().Has(store.FeatureSchedules) {
 		return
 	}
-	t, job := storedTicker{service: s}, steady.NewJob(s.log, "stored schedules", s.patience())
+	t, job := storedTicker{Runner: r}, steady.NewJob(r.Logger, "stored schedules", r.Patience)
 	for ctx.Err() == nil {
 		var (
 			wait    time.Duration
@@ -42,7 +41,7 @@ func (s *service) fireStoredSchedules(ctx context.Context, _ *worker.Worker) {
 			wait, changed, err = t.round(ctx)
 			return err
 		}); err != nil {
-			wait, changed = job.Pause(s.poll), nil
+			wait, changed = job.Pause(r.Poll), nil
 		}
 		select {
 		case <-ctx.Done():
@@ -54,7 +53,7 @@ func (s *service) fireStoredSchedules(ctx context.Context, _ *worker.Worker) {
 
 // round fires one batch. It returns how long to wait for the next round, unless the channel is closed first.
 func (t *storedTicker) round(ctx context.Context) (time.Duration, <-chan struct{}, error) {
-	due, err := t.store.Schedules(ctx, store.SchedulesRequest{Due: true, Limit: scheduleBatch})
+	due, err := t.Store.Schedules(ctx, store.SchedulesRequest{Due: true, Limit: scheduleBatch})
 	if err != nil {
 		return 0, nil, err
 	}
@@ -66,7 +65,7 @@ func (t *storedTicker) round(ctx context.Context) (time.Duration, <-chan struct{
 			wait = max(due.Next.Sub(now), time.Millisecond)
 		}
 		if due.Changed == nil {
-			wait = min(wait, t.poll, stillOnTime/2)
+			wait = min(wait, t.Poll, stillOnTime/2)
 		}
 		return wait, due.Changed, nil
 	}
@@ -78,7 +77,7 @@ func (t *storedTicker) round(ctx context.Context) (time.Duration, <-chan struct{
 	if err != nil {
 		return 0, nil, err
 	}
-	moved, err := t.store.FireSchedules(ctx, store.FireSchedulesRequest{Moves: moves})
+	moved, err := t.Store.FireSchedules(ctx, store.FireSchedulesRequest{Moves: moves})
 	if err != nil {
 		return 0, nil, err
 	}
@@ -87,17 +86,17 @@ func (t *storedTicker) round(ctx context.Context) (time.Duration, <-chan struct{
 		t.behindSince = time.Time{}
 	}
 	if moved == 0 { // another process is at it, and to read beside it would only double the work
-		return min(t.poll, time.Second), nil, nil
+		return min(t.Poll, time.Second), nil, nil
 	}
 	return 0, nil, nil
 }
 
 func (t *storedTicker) moves(ctx context.Context, due []store.StoredSchedule, now time.Time) ([]store.ScheduleMove, error) {
-	records := make([]scheduleRecord, len(due))
+	records := make([]Record, len(due))
 	for i, stored := range due {
-		records[i] = readScheduleRecord(stored.State)
+		records[i] = readRecord(stored.State)
 	}
-	busy, err := t.busyTasks(ctx, records, now)
+	busy, err := busyTasks(ctx, t.Store, records, now)
 	if err != nil {
 		return nil, err
 	}
@@ -111,19 +110,19 @@ func (t *storedTicker) moves(ctx context.Context, due []store.StoredSchedule, no
 			// It must not stay at the head of those that are due, and another process may be able to read it.
 			problem := limit.Clean(err.Error(), limit.Note)
 			if problem != record.Error {
-				t.log.ErrorContext(ctx, "sexton: cannot read a stored schedule", "schedule", stored.Name, "error", problem)
+				t.Logger.ErrorContext(ctx, "sexton: cannot read a stored schedule", "schedule", stored.Name, "error", problem)
 			}
 			record.Error = problem
 		} else {
 			record.Error = ""
 			move.Tasks = sc.fire(record, now, t.behindSince.Add(-stillOnTime), busy[record.LastTask])
-			record.Next = sc.ticks.Next(record.Through) // the zone's rules may have changed since it was stored
+			record.Next = sc.Ticks.Next(record.Through) // the zone's rules may have changed since it was stored
 		}
 		if move.Due = record.Next; record.overdue(now) {
 			// Looks become rarer the longer that it is held, so that many held schedules cost little.
-			move.Due = now.Add(min(max(now.Sub(record.Next)/10, t.poll), longestHold))
+			move.Due = now.Add(min(max(now.Sub(record.Next)/10, t.Poll), longestHold))
 			if len(move.Tasks) > 0 { // it is catching up
-				move.Due = now.Add(min(t.poll, longestHold))
+				move.Due = now.Add(min(t.Poll, longestHold))
 			}
 		}
 		if move.State, err = json.Marshal(record); err != nil {
