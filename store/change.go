@@ -95,7 +95,8 @@ type PauseRequest struct {
 // A running attempt loses its hold. Nothing is undone, and no follow-up or alert is added.
 //
 // The key is taken out of the Names of operations on incidents.
-// Each ID stays taken as after Delete. A parent that stays sees an erased child that had not ended as canceled.
+// Each ID stays taken as after Delete. A call that leaves any taken also stores an Operation in ScopeTask that names those.
+// A parent that stays sees an erased child that had not ended as canceled.
 // It belongs to FeatureOperations.
 type EraseRequest struct {
 	_ [0]func()

@@ -27,9 +27,13 @@ type handWorker struct {
 
 func newHandWorker(t *testing.T) *handWorker {
 	w := &handWorker{schemaRig: newSchemaRig(t).migrate(), holds: map[string]store.Hold{}}
-	_, err := w.st.Heartbeat(w.ctx, store.HeartbeatRequest{Join: true, Worker: store.Worker{ID: "w", Lease: time.Hour}})
-	require.NoError(t, err)
+	w.join()
 	return w
+}
+
+func (w *handWorker) join() {
+	_, err := w.st.Heartbeat(w.ctx, store.HeartbeatRequest{Join: true, Worker: store.Worker{ID: "w", Lease: time.Hour}})
+	require.NoError(w.t, err)
 }
 
 // start enqueues tasks and claims them.

@@ -63,6 +63,8 @@ begin
     perform sexton.cancel(seqs, '{pending,running}', 'canceled', null, null);
     erased := coalesce(cardinality(sexton.delete_tasks(seqs, '{done,failed,canceled}')), 0);
 
+    -- This gives away nothing that the markers do not.
+    perform sexton.record_operation('erase', 'task', array_agg(id), null, who, why) from sexton.task where id = any (ids) and payload is null having count(*) > 0;
     if erased > 0 or next_seq = 0 then
         delete from sexton.alert where key = the_key or mark = any (lineage) or task_id in (select unnest(ids));
     end if;
