@@ -39,12 +39,11 @@ declare
     stretch constant integer := 50000;
     most    constant integer := 2000;
     mark    constant text := (sexton.lineage_from(null, the_key, the_tenant))[1];
-    scope   constant text := case when the_key is null then 'tenant' else 'key' end;
     seqs    bigint[];
     ids     text[];
 begin
     if from_seq = 0 then
-        perform sexton.record_operation('erase', scope, '{}', null, who, why);
+        perform sexton.record_operation('erase', case when the_key is null then 'tenant' else 'key' end, '{}', null, who, why);
         perform sexton.erase_incidents_and_schedules(the_key, the_tenant); -- so that they add no more tasks
     end if;
     next_seq := (select seq from sexton.task where seq >= from_seq order by seq offset stretch limit 1);

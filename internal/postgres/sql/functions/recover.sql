@@ -16,19 +16,22 @@ create or replace trigger worker_removed before delete on sexton.worker
 -- It passes over a row that someone else is settling. No index serves it, since
 -- one would cost every claim and this runs only after a fault.
 create or replace function sexton.take_back(the_worker text, the_token bigint, cause text, message text, most integer)
-returns table (seq bigint, state text) language plpgsql as $$
+returns table (seq bigint, attempt integer, state text) language plpgsql as $$
 declare
-    seqs   bigint[];
-    tokens bigint[];
-    ends   record;
+    seqs     bigint[];
+    tokens   bigint[];
+    attempts integer[];
+    ends     record;
 begin
-    select array_agg(r.seq order by r.seq), array_agg(r.token order by r.seq) into seqs, tokens
-    from (select h.seq, h.token from sexton.running h where h.worker = the_worker and h.token = coalesce(the_token, h.token)
+    select array_agg(r.seq order by r.seq), array_agg(r.token order by r.seq), array_agg(r.attempt order by r.seq) into seqs, tokens, attempts
+    from (select h.seq, h.token, h.attempt from sexton.running h where h.worker = the_worker and h.token = coalesce(the_token, h.token)
           order by h.seq limit most for update skip locked) r;
     if seqs is not null then
         ends := sexton.settle(seqs, tokens, array_fill(cause, array[cardinality(seqs)]),
             array_fill(message, array[cardinality(seqs)]), null, null, null, null);
-        return query select unnest(ends.pending), 'pending' union all select unnest(ends.failed), 'failed';
+        return query
+        select s, attempts[width_bucket(s, seqs)], led_to
+        from (select unnest(ends.pending), 'pending' union all select unnest(ends.failed), 'failed') e(s, led_to);
     end if;
 end $$;
 
@@ -83,7 +86,6 @@ returns table (id text, kind text, attempt integer, worker text, state text) lan
 declare
     moment timestamptz := clock_timestamp();
     lapsed record;
-    moved  integer;
 begin
     for lapsed in
         select * from sexton.worker where ended or seen_at + sexton.micros(lease) <= moment
@@ -95,16 +97,15 @@ begin
             update sexton.worker set ended = true where id = lapsed.id and not ended;
             perform sexton.evict(sexton.lock_key('exchange', lapsed.id), least(sexton.micros(lapsed.lease / 4), '1 s')),
                 sexton.evict(sexton.lock_key('complete', lapsed.id), '0');
-            -- Taking back has a statement of its own, so that the query below sees the new events.
-            declare
-                seqs bigint[] := array(select b.seq from sexton.take_back(lapsed.id, null, 'worker_lost', message, most) b);
-            begin
-                return query
-                select t.id::text, t.kind::text, e.attempt, lapsed.id::text, e.state::text
-                from sexton.task t, lateral (select * from sexton.event where seq = t.seq order by step desc limit 1) e
-                where t.seq = any (seqs) order by t.seq;
-                most := most - cardinality(seqs);
-            end;
+            for id, kind, attempt, state in
+                with taken as materialized (select * from sexton.take_back(lapsed.id, null, 'worker_lost', message, most))
+                select t.id, t.kind, b.attempt, b.state
+                from taken b, lateral (select id, kind from sexton.task where seq = b.seq offset 0) t order by b.seq
+            loop
+                worker := lapsed.id;
+                most := most - 1;
+                return next;
+            end loop;
             perform sexton.remove_worker(lapsed.id);
         end if;
     end loop;
