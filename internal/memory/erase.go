@@ -33,10 +33,9 @@ func (s *Store) Erase(ctx context.Context, req store.EraseRequest) (store.EraseR
 	defer s.unlock()
 
 	var erased []*task
-	ids := map[string]bool{}
 	for _, t := range s.bySeq {
 		if t.state != "" && t.lineage().erasedBy(&req) {
-			erased, ids[t.id] = append(erased, t), true
+			erased = append(erased, t)
 		}
 		for _, st := range t.steps() {
 			if st.undo != nil && (&lineage{key: st.undo.Key, tenant: st.undo.Tenant}).erasedBy(&req) {
@@ -56,8 +55,11 @@ func (s *Store) Erase(ctx context.Context, req store.EraseRequest) (store.EraseR
 	}
 	s.afterEnds() // a parent that stays learns of its children
 	s.eraseWatchData(req.Key, req.Tenant)
+	var stillTaken []string
 	for _, t := range erased {
-		s.remove(t)
+		if s.remove(t); t.marker {
+			stillTaken = append(stillTaken, t.id)
+		}
 	}
 
 	for i, o := range s.operations {
@@ -73,5 +75,8 @@ func (s *Store) Erase(ctx context.Context, req store.EraseRequest) (store.EraseR
 		}
 	}
 	s.addOperation(store.Operation{Action: store.ActionErase, Scope: scope, Actor: req.Actor, Note: req.Note})
+	if len(stillTaken) > 0 {
+		s.addOperation(store.Operation{Action: store.ActionErase, Scope: store.ScopeTask, Names: stillTaken, Actor: req.Actor, Note: req.Note})
+	}
 	return store.EraseResult{Tasks: len(erased)}, nil
 }

@@ -39,15 +39,15 @@ func eraseRules() []rule {
 			e.Zero(e.erase(store.EraseRequest{Key: "x"}))
 		}},
 		{"Erase removes a tenant's tasks, frees what they held, and is on record without the name", func(e *env) {
-			e.enqueue(tasks("a b", tenant("secret"), key("x")), tasks("c", tenant("other"), key("x")), tasks("d", key("secret"), queue("r")))
+			e.enqueue(tasks("a", tenant("secret"), key("x")), tasks("secret-b", tenant("secret"), key("x"), keepID(0)), tasks("c", tenant("other"), key("x")), tasks("d", key("secret"), queue("r")))
 			w := e.join("w", store.Handler{Kind: "k", KeyLimit: 1, GlobalLimit: 1})
 			w.gets("a")
 			e.Equal(2, e.erase(store.EraseRequest{Tenant: "secret"}))
 			w.gets("c")
-			all := e.operations(store.OperationsRequest{Scope: store.ScopeTenant})
-			e.Equal("erase:tenant:", operationWords(all))
+			all := e.operations(store.OperationsRequest{})
+			e.Equal("erase:task:a erase:tenant:", operationWords(all))
 			e.Equal("ann", all[0].Actor)
-			e.NotContains(fmt.Sprint(e.operations(store.OperationsRequest{})), "secret")
+			e.NotContains(fmt.Sprint(all), "secret")
 		}},
 		{"Erase finds a follow-up and an alert after their task was deleted", func(e *env) {
 			e.enqueue(tasks("a", key("x")), tasks("b", key("y")))
