@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -114,11 +113,8 @@ func (s *Scheduler) plan() (worker.Config, []loop, error) {
 	maps.Copy(cfg.Queues, s.queues)
 	maps.DeleteFunc(cfg.Queues, func(_ string, capacity int) bool { return capacity == 0 })
 
-	loops := []loop{s.fireStoredSchedules}
-	if len(s.schedules) > 0 {
-		clock := &ticker{service: &s.service, schedules: slices.Clone(s.schedules)}
-		cfg.Schedules, loops = clock.definitions(), append(loops, clock.run)
-	}
+	definitions, loops := s.scheduleLoops()
+	cfg.Schedules = definitions
 	return cfg, loops, errors.Join(errs...)
 }
 

@@ -64,6 +64,9 @@ func From(ctx context.Context) *Attempt {
 	return a
 }
 
+// Context returns the context that the handler was given. It ends with the attempt, if not before.
+func (a *Attempt) Context() context.Context { return &a.handlerCtx }
+
 // Store returns the Store that the task was claimed from.
 func (a *Attempt) Store() store.Store { return a.w.cfg.Store }
 
