@@ -10,6 +10,8 @@ import (
 	"github.com/sexton/sexton/store"
 )
 
+type lockLines = steady.Lines
+
 // TryLock runs fn if nobody else on the Store holds the named lock, and reports whether it did.
 // It needs no Start. The lock is a lease, which is renewed until fn returns and lapses
 // Config.Lease after its process dies.
@@ -38,15 +40,13 @@ func (s *Scheduler) lock(ctx context.Context, name string, wait bool, fn func(co
 	}
 	defer func() { err = errors.Join(err, opened.Close()) }()
 
-	line := s.locks.join(name)
-	defer s.locks.leave(name)
 	lease := steady.Lease{Store: s.store, Name: "lock/" + name, Holder: s.name + "/" + newID(), TTL: s.lease}
 	var own error
 	run := func(ctx context.Context, held store.Lease) { own = fn(ctx, held.Token) }
 	if wait {
-		ran, err = line.await(ctx, lease, s.poll, run)
+		ran, err = s.locks.Await(ctx, lease, s.poll, run)
 	} else {
-		ran, err = line.try(ctx, lease, run)
+		ran, err = s.locks.Try(ctx, lease, run)
 	}
 	if err != nil {
 		err = fmt.Errorf("sexton: lock %q: %w", name, err)

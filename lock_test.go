@@ -69,3 +69,23 @@ func TestCutOffHolderIsCanceledNoLaterThanTheLockPassesOn(t *testing.T) {
 		y.LessOrEqual(y.age(), 11*time.Second)
 	})
 }
+
+func TestWaitersGetALockInTurnAndWithoutAPause(t *testing.T) {
+	inYard(t, func(y *yard) {
+		var order diary[int]
+		for i := range 100 {
+			go func() {
+				y.NoError(y.client.Lock(y.ctx, "report", func(context.Context, int64) error {
+					order.add(i)
+					time.Sleep(time.Second)
+					return nil
+				}))
+			}()
+			y.pass(0)
+		}
+		y.pass(99 * time.Second)
+		y.Len(order.all(), 100)
+		y.IsIncreasing(order.all())
+		y.pass(time.Second)
+	})
+}

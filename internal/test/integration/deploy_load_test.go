@@ -192,6 +192,8 @@ func deployTour(t *testing.T, app database) {
 	require.True(t, later.RunAt.Equal(at), later.RunAt)
 	_, err = s.Retry(ctx, "later")
 	require.NoError(t, err)
+	_, err = s.Reschedule(ctx, "later", time.Time{})
+	require.NoError(t, err)
 	require.Equal(t, sexton.Done, ended(t, s, "later").State)
 
 	require.NoError(t, s.PauseKind(ctx, "limited"))

@@ -99,7 +99,7 @@ func TestClaimWhoseReplyIsLostIsNotStranded(t *testing.T) {
 	far, proxy := db.behindProxy(t)
 	s := newScheduler(t, db.Store, sexton.Config{})
 	id := enqueue(t, s, chore.With(""))
-	proxy.DropReply(".claim(")
+	proxy.DropReply(`".claim`)
 	choreWorker(t, far.Store, sexton.Config{}, idleChore)
 	require.False(t, ended(t, s, id).OutcomeUnknown)
 	require.Equal(t, []sexton.Reason{"enqueued", "claimed", "unseen", "claimed", "succeeded"}, reasons(t, s, id))
