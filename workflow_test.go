@@ -170,6 +170,29 @@ func TestStepThatIsUnderWayWhenTheHandlerReturnsIsRecorded(t *testing.T) {
 	require.Equal(t, []any{sexton.Done, 1}, []any{task.State, runs})
 }
 
+func TestHandlerThatWasGivenUpOnStartsNoMoreSteps(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		s, err := sexton.NewScheduler(sexton.NewMemoryStore(), sexton.Config{Logger: slog.New(slog.DiscardHandler)})
+		require.NoError(t, err)
+		errs := make(chan error, 2)
+		sexton.Register(s, process, func(ctx context.Context, _ *sexton.Task[string]) error {
+			time.Sleep(time.Hour)
+			errs <- errOf(sexton.Step(context.WithoutCancel(ctx), "charge", func(context.Context) (int, error) {
+				t.Error("the card was charged")
+				return 0, nil
+			}))
+			errs <- errOf(approval.Await(ctx, "ask", 0))
+			return nil
+		}, sexton.Timeout(time.Second))
+		require.NoError(t, s.Start(t.Context()))
+		require.NoError(t, errOf(s.Enqueue(t.Context(), process.With("p", sexton.MaxAttempts(1)))))
+		require.Error(t, <-errs)
+		require.Error(t, <-errs)
+		require.NoError(t, s.Stop(t.Context()))
+	})
+}
+
 func TestWrapStepsSeesEachTryAndNoReplay(t *testing.T) {
 	t.Parallel()
 	var (

@@ -51,7 +51,7 @@ func (s *shop) showProgress(ctx context.Context) error {
 		}
 		var left int64
 		for _, c := range stats.Counts {
-			if c.Kind != report.Name() {
+			if slices.Contains([]string{checkout.Name(), refund.Name(), release.Name(), receipt.Name()}, c.Kind) {
 				left += c.Pending + c.Running
 			}
 		}

@@ -3,6 +3,7 @@
 package workflow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -131,7 +132,8 @@ func (r *Run) allowed(ctx context.Context, name string) error {
 	case !r.Attempt.Store().Features().Has(store.FeatureWorkflows):
 		return fmt.Errorf("%w: the Store, a %T, does not declare the feature that steps need", errors.ErrUnsupported, r.Attempt.Store())
 	}
-	return context.Cause(ctx)
+	// The handler may have stripped its context of the attempt's end.
+	return cmp.Or(context.Cause(ctx), context.Cause(r.Attempt.Context()))
 }
 
 // read loads the steps of earlier attempts. A first attempt has none.
@@ -154,8 +156,9 @@ func (r *Run) read(ctx context.Context) error {
 
 // Halt ends the attempt for a step's error, unless it is already halted. It returns the error that the attempt will end with.
 func (r *Run) Halt(name string, err error) error {
-	r.Attempt.Halt(fmt.Errorf("step %.200q: %w", name, err))
-	return r.Attempt.Halted()
+	err = fmt.Errorf("step %.200q: %w", name, err)
+	r.Attempt.Halt(err)
+	return cmp.Or(r.Attempt.Halted(), err) // an attempt that has ended cannot be halted
 }
 
 // record writes a step, even if ctx has ended: a function that has run must not run again for want of its record.

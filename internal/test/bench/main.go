@@ -39,6 +39,7 @@ var scenarios = []scenario{
 	{name: "long", run: longWorkflows},
 	{name: "batches", run: batches},
 	{name: "digests", run: digests},
+	{name: "retry", run: retryAll},
 	{name: "processes", run: processes},
 	{name: "keys", run: keys},
 	{name: "memory", run: memory},

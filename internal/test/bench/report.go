@@ -54,6 +54,7 @@ var rows = []row{
 	{title: "  signal to end, against enqueue to end", unit: " ms", series: "signal sexton", base: "new-task sexton"},
 	{title: "Batch.Complete against bare transactions", unit: "/s", series: "batch-complete sexton", base: "bare sexton", least: 4},
 	{title: "A digest of 10,000 keys against KeyLimit(1)", unit: "/s", series: "digest sexton", base: "digest-keys sexton", least: 1},
+	{title: "RetryAll by error, on stale statistics", unit: "/s", series: "retry-all sexton", least: 21000},
 	{title: "Delay from a key with 100,000 waiting", unit: " ms", series: "hot-key sexton", most: 1000},
 	{title: "Stats at 5M tasks", unit: " ms", series: "stats sexton"},
 	{title: "Go heap with a backlog of 2M", unit: " MiB", series: "heap-with-backlog sexton"},
