@@ -76,6 +76,8 @@ func writeFixture(t *testing.T) {
 	require.NoError(t, clock.Stop(ctx))
 	require.ErrorIs(t, r.Stop(stopped), context.Canceled)
 
+	leaveWorkflowsInFlight(t, st)
+
 	sexton.Register(s, work, func(ctx context.Context, task *sexton.Task[string]) error {
 		switch task.ID {
 		case "running":

@@ -29,6 +29,8 @@ type contents struct {
 	Migrations []string
 	Tasks      []sexton.TaskInfo
 	Histories  map[string][]sexton.Event
+	Workflows  map[string]sexton.Workflow
+	Operations []store.Operation
 	Incidents  []sexton.Incident
 	Cursors    []store.Cursor
 	Alerts     []sexton.Alert
@@ -39,20 +41,23 @@ type contents struct {
 }
 
 func read(t *testing.T, pool *pgxpool.Pool, st *sexton.PostgresStore, format int) contents {
-	ctx, c := t.Context(), contents{Histories: map[string][]sexton.Event{}}
+	ctx, c := t.Context(), contents{Histories: map[string][]sexton.Event{}, Workflows: map[string]sexton.Workflow{}}
 	for _, script := range st.Migrations()[:format] {
 		c.Migrations = append(c.Migrations, fmt.Sprintf("%x", sha256.Sum256([]byte(script))))
 	}
 	c.Tasks = must(st.List(ctx, store.ListRequest{Limit: 1000}))
 	for _, task := range c.Tasks {
 		c.Histories[task.ID] = must(st.History(ctx, store.HistoryRequest{ID: task.ID}))
+		c.Workflows[task.ID] = must(st.Steps(ctx, store.StepsRequest{ID: task.ID, Detail: true}))
 	}
 	c.Incidents = must(st.Incidents(ctx, store.IncidentsRequest{Watch: "orders", Limit: 1000}))
+	c.Operations = must(st.Operations(ctx, store.OperationsRequest{Limit: 1000}))
 	c.Cursors = must(st.Board(ctx, store.BoardRequest{})).Cursors
 	c.Alerts = must(st.Alerts(ctx, store.AlertsRequest{Limit: 1000}))
 	c.Pauses = must(st.Fleet(ctx, store.FleetRequest{})).Pauses
 	c.Totals = must(st.Stats(ctx, store.StatsRequest{})).Totals
-	for _, query := range []string{`select * from sexton.tasks order by seq`, `select * from sexton.history order by id, position`} {
+	for _, query := range []string{`select * from sexton.tasks order by seq`, `select * from sexton.history order by id, position`,
+		`select * from sexton.steps order by id, position`} {
 		c.Views = append(c.Views, must(pgx.CollectRows(must(pool.Query(ctx, query)), pgx.RowToMap))...)
 	}
 	return c
@@ -114,6 +119,9 @@ func TestDatabaseOfEachFormatOpensWholeAndIsWorkedToItsEnd(t *testing.T) {
 			require.NoError(t, json.Unmarshal(must(json.Marshal(read(t, pool, st, format))), &now))
 			requireWithin(t, "contents", old, now)
 			workToTheEnd(t, st)
+			if format >= 2 {
+				finishWorkflows(t, st)
+			}
 		})
 	}
 }
