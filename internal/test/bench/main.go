@@ -45,6 +45,7 @@ var scenarios = []scenario{
 	{name: "memory", run: memory},
 	{name: "crowded", run: crowded, once: true},
 	{name: "waiting", run: waiting, once: true},
+	{name: "migration", run: migration, once: true},
 	{name: "idle", run: idle, once: true},
 	{name: "reapers", run: reapers, once: true},
 	{name: "soak", run: soak, once: true},

@@ -56,6 +56,7 @@ var rows = []row{
 	{title: "A digest of 10,000 keys against KeyLimit(1)", unit: "/s", series: "digest sexton", base: "digest-keys sexton", least: 1},
 	{title: "RetryAll by error, on stale statistics", unit: "/s", series: "retry-all sexton", least: 21000},
 	{title: "Delay from a key with 100,000 waiting", unit: " ms", series: "hot-key sexton", most: 1000},
+	{title: "Longest pause in claims, migrating 5M tasks", unit: " ms", series: "migration-stall sexton", base: "migration-usual-pause sexton"},
 	{title: "Stats at 5M tasks", unit: " ms", series: "stats sexton"},
 	{title: "Go heap with a backlog of 2M", unit: " MiB", series: "heap-with-backlog sexton"},
 	{title: "Idle statements, 200 kinds against 1", unit: "/s", series: "idle-statements200 sexton", base: "idle-statements1 sexton"},

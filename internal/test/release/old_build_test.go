@@ -62,7 +62,11 @@ func startHost(t *testing.T, code, url, name string) host {
 	t.Cleanup(func() {
 		assert.NoError(t, input.Close())
 		assert.NoError(t, cmd.Wait())
-		assert.Empty(t, log.String(), "the log of %s", name)
+		for line := range strings.Lines(log.String()) {
+			// A call that is under way while the migration commits may miss a helper that it dropped. It is repeated at no cost.
+			assert.Regexp(t, `will be repeated.* failures=1 .*SQLSTATE 42883`, line, "in the log of %s", name)
+			assert.Equal(t, "old", name)
+		}
 	})
 	return host{t, input, bufio.NewScanner(output)}
 }
