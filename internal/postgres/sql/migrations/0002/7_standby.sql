@@ -1,3 +1,3 @@
--- Its value means nothing: see await_standby. Only a role that may use the schema can reach it.
+-- Its value means nothing, so anyone may set it: see await_standby.
 create sequence sexton.standby_mark;
 grant update on sequence sexton.standby_mark to public;

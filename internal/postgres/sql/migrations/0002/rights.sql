@@ -1,5 +1,5 @@
--- Gives each role the rights on the new tables, views and sequences that it has on the task table and its sequence.
--- The processes that run under such a role go on through the migration, and reach the new tables at once.
+-- Keeps the grants that were made for format 1 sufficient. The processes that run under
+-- them go on through the migration, and reach the new tables and sequences at once.
 do $$
 declare
     format_1 name[] := '{migration, task, ready, running, event, progress, expiry, freed, tally, total, point, worker, pause, bucket,
@@ -7,13 +7,17 @@ declare
     statement text;
 begin
     for statement in
-        select format('grant %s on %s to %s', acl.privilege_type, added.oid::regclass,
-            case when acl.grantee = 0 then 'public' else acl.grantee::regrole::text end)
-        from pg_class added
-        join pg_class model on model.relnamespace = added.relnamespace
-            and model.oid = case when added.relkind = 'S' then 'sexton.task_seq' else 'sexton.task' end::regclass,
-        aclexplode(coalesce(model.relacl, acldefault(case when model.relkind = 'S' then 's' else 'r' end::"char", model.relowner))) acl
-        where added.relkind in ('r', 'v', 'S') and added.relname <> all (format_1) and acl.grantee <> added.relowner
+        with task as (
+            select relnamespace, coalesce(relacl, acldefault('r', relowner)) as acl from pg_class where oid = 'sexton.task'::regclass
+        ), added as (
+            select c.oid::regclass as name, relkind, relowner from pg_class c join task using (relnamespace) where relname <> all (format_1)
+        )
+        -- Each role gets the rights that it has on the task table.
+        select format('grant %s on %s to %s', privilege_type, name, case when grantee = 0 then 'public' else grantee::regrole::text end)
+        from added, task, aclexplode(task.acl) where relkind in ('r', 'v') and grantee <> relowner
+        union all
+        -- Hosts were told to name the one sequence in their grants. To draw a number from the new ones can do no harm.
+        select format('grant usage on sequence %s to public', name) from added where relkind = 'S'
     loop
         execute statement;
     end loop;
