@@ -26,9 +26,9 @@ func readIncidentFilter(query url.Values) sexton.IncidentFilter {
 	return sexton.IncidentFilter{Watch: query.Get("watch"), Key: query.Get("key"), Status: sexton.IncidentStatus(query.Get("status"))}
 }
 
-// clearable reports whether ClearIncidents would take the incident.
-func clearable(in sexton.Incident, watchIsLive bool) bool {
-	return !in.Past && (!watchIsLive || !in.RecoveredAt.IsZero())
+// clearable reports whether ClearIncidents would take the incident. live says that a running Reaper has its watch.
+func clearable(in sexton.Incident, live bool) bool {
+	return !in.Past && (!live || !in.RecoveredAt.IsZero())
 }
 
 func (d *dashboard) incidents(ctx context.Context, query url.Values) (page, error) {
@@ -49,9 +49,10 @@ func (d *dashboard) incidents(ctx context.Context, query url.Values) (page, erro
 	if len(l.Incidents) > pageSize {
 		l.Incidents, l.Next = l.Incidents[:pageSize], l.Incidents[pageSize-1].Key
 	}
-	live, err := d.watchIsLive(ctx, l.Filter.Watch)
+	status, err := d.s.Status(ctx)
+	live := watchIsLive(status, l.Filter.Watch)
 	l.Clearable = slices.ContainsFunc(l.Incidents, func(in sexton.Incident) bool { return clearable(in, live) })
-	return page{template: "incidents", Title: "Incidents of " + l.Filter.Watch, Section: "watches", Refresh: refreshEvery, Now: time.Now(), Data: l}, err
+	return page{template: "incidents", Title: "Incidents of " + l.Filter.Watch, Section: "watches", Refresh: refreshEvery, Now: status.At, Data: l}, err
 }
 
 type incidentView struct {
@@ -76,13 +77,14 @@ func (d *dashboard) incident(ctx context.Context, query url.Values) (page, error
 	} else if len(incidents) == 0 {
 		return page{}, notFound("The watch has no incident for that key. One stays on record for 30 days after it is over.")
 	}
-	live, err := d.watchIsLive(ctx, watch)
+	status, err := d.s.Status(ctx)
+	live := watchIsLive(status, watch)
 	var views []incidentView
 	for _, in := range incidents {
 		row := d.redact(sexton.TaskInfo{Kind: store.IncidentKindPrefix + watch}, in.Payload, maxShownInList)
 		views = append(views, incidentView{in, incidentSentence(in), row, clearable(in, live)})
 	}
-	return page{template: "incident", Title: "Incident " + cut(key, 60), Section: "watches", Refresh: refreshEvery, Now: time.Now(), Data: views}, err
+	return page{template: "incident", Title: "Incident " + cut(key, 60), Section: "watches", Refresh: refreshEvery, Now: status.At, Data: views}, err
 }
 
 func incidentSentence(in sexton.Incident) string {
@@ -152,10 +154,11 @@ func (d *dashboard) clear(query url.Values) (change, error) {
 	return change{Destructive: true, Back: link("incidents", "watch", f.Watch, "status", f.Status),
 		Facts: slices.DeleteFunc([]fact{{"Watch", f.Watch}, {"Key", f.Key}, {"Status", string(f.Status)}}, func(f fact) bool { return f.Value == "" }),
 		describe: func(ctx context.Context, c *change) error {
-			live, err := d.watchIsLive(ctx, f.Watch)
+			status, err := d.s.Status(ctx)
 			if err != nil {
 				return err
 			}
+			live := watchIsLive(status, f.Watch)
 			count, err := d.countClearable(ctx, f, live)
 			if err == nil && count == 0 {
 				return conflict("There is nothing to clear. While a Reaper has the watch, only an abandoned incident whose row the scan no longer finds can be cleared.")
@@ -173,11 +176,11 @@ func (d *dashboard) clear(query url.Values) (change, error) {
 		}}, nil
 }
 
-func (d *dashboard) countClearable(ctx context.Context, f sexton.IncidentFilter, watchIsLive bool) (count int, _ error) {
+func (d *dashboard) countClearable(ctx context.Context, f sexton.IncidentFilter, live bool) (count int, _ error) {
 	for f.Limit = 1000; ; {
 		incidents, err := d.s.Incidents(ctx, f)
 		for _, in := range incidents {
-			if f.After = in.Key; clearable(in, watchIsLive) {
+			if f.After = in.Key; clearable(in, live) {
 				count++
 			}
 		}

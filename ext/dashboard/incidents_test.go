@@ -81,7 +81,7 @@ func TestAnAbandonedIncidentKeepsItsStory(t *testing.T) {
 		task := x.get(page.links("task?id=")[0])
 		x.shows(task, "card stolen", "Compensations 1 of 3")
 		assert.Contains(x, task.Body.String(), `class="card headline abandoned"`)
-		assert.NotContains(x, task.text(), "of 28")
+		assert.NotRegexp(x, `of 28|succeeded|class="done"`, task.Body.String())
 		assert.Equal(x, list.links("incident?"), task.links("incident?"))
 		assert.NotContains(x, x.get("tasks").Body.String(), "badge done")
 

@@ -53,7 +53,7 @@ func (p page) Sections() []section {
 func parseTemplates(assets map[string]asset) map[string]*template.Template {
 	layout := template.Must(template.New("layout.html").Funcs(template.FuncMap{
 		"asset": func(name string) string { return link(name, "v", assets[name].version) },
-		"link":  link, "number": number, "span": span, "stamp": stamp, "cut": cut, "words": words, "plural": plural, "status": status,
+		"link":  link, "number": number, "span": span, "stamp": stamp, "cut": cut, "words": words, "plural": plural, "state": stateBadge,
 	}).ParseFS(files, "templates/layout.html", "templates/parts.html"))
 	templates := map[string]*template.Template{}
 	for _, entry := range must(files.ReadDir("templates/pages")) {

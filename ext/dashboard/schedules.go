@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/url"
 	"strings"
-	"time"
 
 	"github.com/sexton/sexton"
 )
@@ -17,7 +16,10 @@ type scheduleList struct {
 
 func (d *dashboard) schedules(ctx context.Context, query url.Values) (page, error) {
 	l := scheduleList{Filter: sexton.ScheduleFilter{Name: query.Get("name"), After: query.Get("after"), Limit: pageSize + 1}}
-	var err error
+	status, err := d.s.Status(ctx) // for the Store's clock
+	if err != nil {
+		return page{}, err
+	}
 	l.Schedules, err = d.s.Schedules(ctx, l.Filter)
 	if name := strings.TrimSpace(l.Filter.Name); err == nil && len(l.Schedules) == 0 && name != l.Filter.Name {
 		l.Filter.Name = name
@@ -26,7 +28,7 @@ func (d *dashboard) schedules(ctx context.Context, query url.Values) (page, erro
 	if len(l.Schedules) > pageSize {
 		l.Schedules, l.Next = l.Schedules[:pageSize], l.Schedules[pageSize-1].Name
 	}
-	return page{template: "schedules", Title: "Schedules", Section: "schedules", Refresh: refreshEvery, Now: time.Now(), Data: l}, err
+	return page{template: "schedules", Title: "Schedules", Section: "schedules", Refresh: refreshEvery, Now: status.At, Data: l}, err
 }
 
 func (d *dashboard) schedule(ctx context.Context, name string) (sexton.ScheduleStatus, error) {

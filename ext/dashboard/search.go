@@ -31,7 +31,8 @@ func (d *dashboard) find(ctx context.Context, text string) (matches []item, _ er
 		return nil, err
 	}
 	for _, in := range slices.CompactFunc(incidents, func(a, b sexton.Incident) bool { return a.Watch == b.Watch }) {
-		matches = append(matches, item{string(in.Status), fmt.Sprintf("The %s incident of the watch %s", in.Status, in.Watch), link("incident", "watch", in.Watch, "key", text)})
+		says := fmt.Sprintf("An incident of the watch %s: %s", in.Watch, incidentSentence(in))
+		matches = append(matches, item{string(in.Status), says, link("incident", "watch", in.Watch, "key", text)})
 	}
 	if trimmed := strings.TrimSpace(text); len(matches) == 0 && trimmed != text {
 		return d.find(ctx, trimmed)

@@ -115,11 +115,11 @@ func badge(e sexton.Explanation) string {
 	case e.Cause == sexton.CauseAbandoned && e.Task.State == sexton.Done:
 		return "abandoned"
 	}
-	return status(e.Task)
+	return stateBadge(e.Task)
 }
 
-// status is badge for a task that has not been explained.
-func status(t sexton.TaskInfo) string {
+// stateBadge is badge for a task that has not been explained.
+func stateBadge(t sexton.TaskInfo) string {
 	if t.Waiting {
 		return "waiting"
 	}

@@ -43,7 +43,7 @@ func (d *dashboard) taskChange(query url.Values, action string, c change) (chang
 		case e.Task.State == "":
 			return notFound(e.Sentence)
 		case !(taskView{Explanation: e}).Allows(action):
-			return conflict(fmt.Sprintf("You cannot %s this task, which is %s. %s", action, status(e.Task), e.Sentence))
+			return conflict(fmt.Sprintf("You cannot %s this task, which is %s. %s", action, badge(e), e.Sentence))
 		case more != nil:
 			return more(ctx, c)
 		}

@@ -52,7 +52,6 @@ func (d *dashboard) watches(ctx context.Context, _ url.Values) (page, error) {
 }
 
 // watchIsLive reports whether a running Reaper has the watch.
-func (d *dashboard) watchIsLive(ctx context.Context, name string) (bool, error) {
-	status, err := d.s.Status(ctx)
-	return slices.ContainsFunc(status.Watches, func(w sexton.WatchStatus) bool { return w.Name == name && w.Live }), err
+func watchIsLive(status sexton.Status, name string) bool {
+	return slices.ContainsFunc(status.Watches, func(w sexton.WatchStatus) bool { return w.Name == name && w.Live })
 }

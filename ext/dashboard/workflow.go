@@ -66,7 +66,7 @@ func (d *dashboard) workflow(ctx context.Context, t sexton.TaskInfo, query url.V
 			step.UndoStatus = "removed"
 		} else if err != nil {
 			return v, err
-		} else if step.UndoStatus = status(undo); !undo.State.Final() {
+		} else if step.UndoStatus = stateBadge(undo); !undo.State.Final() {
 			v.unfinished = true
 		}
 	}
