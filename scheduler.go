@@ -12,6 +12,7 @@ import (
 
 	"github.com/sexton/sexton/internal/coalesce"
 	"github.com/sexton/sexton/internal/limit"
+	"github.com/sexton/sexton/internal/steady"
 	"github.com/sexton/sexton/internal/wait"
 	"github.com/sexton/sexton/internal/worker"
 	"github.com/sexton/sexton/store"
@@ -50,7 +51,7 @@ type Scheduler struct {
 	queues  map[string]int
 	singles *coalesce.Queue
 	waits   wait.Group
-	locks   lockLines
+	locks   steady.Lines
 
 	// The service's lock guards these.
 	handlers          []handler

@@ -5,6 +5,7 @@ package coalesce
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -23,10 +24,12 @@ type Batcher[Item, Reply any] struct {
 	// values of the first item's caller, and ends once no caller waits any more.
 	Send func(context.Context, []Item) ([]Reply, error)
 
-	mu       sync.Mutex
-	calls    int                   // in flight, and not stalled
-	lastSize int                   // of the latest of those
-	waiting  []*batch[Item, Reply] // the last one is still open
+	mu      sync.Mutex
+	calls   int                   // in flight, and not stalled
+	waiting []*batch[Item, Reply] // the last one is still open
+	// callers are those inside Do. mostCallers is the most since the last batch was sent, and crowd the most before that.
+	callers            atomic.Int64
+	mostCallers, crowd int
 }
 
 type batch[Item, Reply any] struct {
@@ -46,9 +49,12 @@ func (q *Batcher[Item, Reply]) Do(ctx context.Context, item *Item, bytes int) (n
 	if err := ctx.Err(); err != nil {
 		return none, err
 	}
+	callers := int(q.callers.Add(1))
+	defer q.callers.Add(-1)
 	q.mu.Lock()
+	q.mostCallers = max(q.mostCallers, callers)
 	if q.calls == 0 {
-		q.calls, q.lastSize = 1, 1
+		q.calls = 1
 		q.mu.Unlock()
 		defer q.takeTurn()()
 		return q.alone(ctx, item)
@@ -108,17 +114,17 @@ func (q *Batcher[Item, Reply]) endTurn() {
 	q.dispatch()
 }
 
-// dispatch sends the batch that has waited longest, if no call is in flight. One that has grown as large as
-// that call goes beside it, so that the database works while callers do. A batch's callers own its goroutine.
+// dispatch sends the batch that has waited longest, if no call is in flight. One that has half of all recent callers
+// goes beside that call: the database then works while callers do, in as few commits as that allows. A batch's callers own its goroutine.
 func (q *Batcher[Item, Reply]) dispatch() {
-	for len(q.waiting) > 0 && (q.calls == 0 || q.calls == 1 && len(q.waiting[0].items) >= max(q.lastSize, worthACall)) {
+	for len(q.waiting) > 0 && (q.calls == 0 || q.calls == 1 && len(q.waiting[0].items) >= min(max(q.crowd/2, worthACall), mostItems)) {
 		b := q.waiting[0]
 		q.waiting[0], q.waiting = nil, q.waiting[1:]
 		for _, caller := range b.contexts {
 			if caller != nil {
 				var ctx context.Context
 				ctx, b.cancel = context.WithCancel(context.WithoutCancel(caller))
-				q.calls, q.lastSize = q.calls+1, len(b.items)
+				q.calls, q.crowd, q.mostCallers = q.calls+1, q.mostCallers, 0
 				go q.send(ctx, b)
 				break
 			}

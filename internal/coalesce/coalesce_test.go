@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sexton/sexton/internal/coalesce"
@@ -118,5 +119,35 @@ func TestCallThatHangsHoldsUpNoLaterOneAndEndsWithItsCallers(t *testing.T) {
 		<-first
 		require.Equal(t, reply{after: 2*roundTrip + 100*time.Millisecond}, <-r.call("later", time.Hour))
 		require.ErrorIs(t, (<-hangs).err, context.DeadlineExceeded)
+	})
+}
+
+func TestSteadyCallersSettleIntoTwoHalves(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		var (
+			mu    sync.Mutex
+			sizes []int
+		)
+		batcher := coalesce.Batcher[int, int]{Send: func(_ context.Context, items []int) ([]int, error) {
+			mu.Lock()
+			sizes = append(sizes, len(items))
+			mu.Unlock()
+			time.Sleep(roundTrip + time.Duration(items[0])*time.Microsecond)
+			return items, nil
+		}}
+		var callers sync.WaitGroup
+		for i := range 200 {
+			callers.Go(func() {
+				for range 50 {
+					time.Sleep(time.Duration(i) * time.Microsecond)
+					reply, err := batcher.Do(t.Context(), &i, 0)
+					assert.NoError(t, err)
+					assert.Equal(t, i, reply)
+				}
+			})
+		}
+		callers.Wait()
+		require.InDelta(t, 100, slices.Sorted(slices.Values(sizes))[len(sizes)/2], 10, sizes)
 	})
 }
