@@ -33,7 +33,7 @@ const (
 	CauseDone        Cause = "done"
 	CauseFailed      Cause = "failed"
 	CauseCanceled    Cause = "canceled"
-	CausePruned      Cause = "pruned" // it ended and was removed; the sentence says so if an operator deleted it
+	CausePruned      Cause = "pruned" // it ended and was removed; the sentence says so if an operator deleted or erased it
 
 	CauseWaiting      Cause = "waiting"       // a step of its workflow waits for the clock, a signal or its children
 	CauseTenantLimit  Cause = "tenant_limit"  // as many of its tenant's are running as may
@@ -41,7 +41,7 @@ const (
 	CauseTenantTurn   Cause = "tenant_turn"   // the workers are full, and its tenant takes turns with the others
 	CauseBatchFilling Cause = "batch_filling" // its batch waits for more tasks
 	CauseAbandoned    Cause = "abandoned"     // it gave up its incident
-	CauseDeleted      Cause = "deleted"       // an operator deleted or erased it, and its ID is free
+	CauseDeleted      Cause = "deleted"       // an operator deleted it, and its ID is free
 )
 
 // The causes that only a [Problem] has. It may also have CauseFailed, CauseRetrying,
@@ -140,7 +140,7 @@ func (s *Scheduler) explainMissing(ctx context.Context, id string, notFound erro
 	case verb != "":
 		e = because(CauseDeleted, time.Time{}, "It was %s at %s%s", verb, latest.At, signed(latest.Actor, latest.Note))
 	case taken:
-		e, latest = because(CausePruned, time.Time{}, "It ended and was pruned, or else deleted without a record; its ID is still taken"), Operation{}
+		e, latest = because(CausePruned, time.Time{}, "It ended and was pruned, as far as the record shows; its ID is still taken"), Operation{}
 	default:
 		return Explanation{}, notFound
 	}

@@ -132,6 +132,8 @@ func TestExplainTellsADeletedTaskFromAPrunedOne(t *testing.T) {
 		y.add("pruned", sexton.Retention(time.Second))
 		y.add("deleted")
 		y.add("forgotten", sexton.KeepID(0))
+		y.add("erased", sexton.Key("customer"))
+		y.NoError(errOf(y.client.Erase(y.ctx, sexton.Filter{Key: "customer"}, sexton.By("privacy"))))
 		y.NoError(y.client.Delete(y.ctx, "deleted", sexton.By("support"), sexton.Because("a test")))
 		_, err := y.client.DeleteAll(y.ctx, sexton.Filter{State: sexton.Done, Limit: 1}, sexton.By("script"))
 		y.NoError(err)
@@ -139,6 +141,7 @@ func TestExplainTellsADeletedTaskFromAPrunedOne(t *testing.T) {
 		y.Zero(y.explains("pruned", sexton.CausePruned, "was pruned").Removal)
 		y.Equal("support", y.explains("deleted", sexton.CausePruned, "deleted at 2000-01-01 00:00:00 UTC by support (a test)").Removal.Actor)
 		y.explains("forgotten", sexton.CauseDeleted, "by script")
+		y.explains("erased", sexton.CausePruned, "erased at 2000-01-01 00:00:00 UTC by privacy")
 	})
 }
 

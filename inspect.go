@@ -135,7 +135,7 @@ func (s *Scheduler) List(ctx context.Context, f Filter) (Page, error) {
 	var page Page
 	err = s.eachPage(ctx, req, f.Pattern, func(tasks []TaskInfo) (bool, error) {
 		page.Tasks = append(page.Tasks, tasks...)
-		return len(page.Tasks) <= size, nil
+		return f.Pattern != "" && len(page.Tasks) <= size, nil
 	})
 	if err != nil {
 		return Page{}, fmt.Errorf("sexton: list: %w", err)
@@ -193,13 +193,12 @@ func (s *Scheduler) eachPage(ctx context.Context, req store.ListRequest, pattern
 		if err != nil || len(tasks) == 0 {
 			return err
 		}
-		last := len(tasks) < req.Limit
 		req.Before = tasks[len(tasks)-1].Seq
 		if pattern != "" {
 			tasks = slices.DeleteFunc(tasks, func(t TaskInfo) bool { return errtext.Pattern(t.LastError) != pattern })
 			req.Limit = max(req.Limit, defaultPage) // a short page must not make a long search take many calls
 		}
-		if more, err := visit(tasks); err != nil || !more || last {
+		if more, err := visit(tasks); err != nil || !more {
 			return err
 		}
 	}
@@ -211,7 +210,7 @@ func (f Filter) applyWhere(tasks []TaskInfo) []TaskInfo {
 
 // inBulk sizes the pages of a walk through all that the filter selects. Only Where has any use for payloads.
 func (f Filter) inBulk(req store.ListRequest) store.ListRequest {
-	req.Limit = defaultPage
+	req.Limit, req.Stateless = defaultPage, f.Where == nil && f.Pattern == ""
 	if req.Brief = f.Brief || f.Where == nil; req.Brief {
 		req.Limit = limit.Page
 	}

@@ -70,6 +70,8 @@ type ListRequest struct {
 	// Brief leaves out Payload, Result and Checkpoint.
 	Brief bool
 	Fresh bool
+	// Stateless goes with Brief, and lets a Store also leave out State and all the fields of Task that come after it.
+	Stateless bool
 
 	// The rest belongs to FeatureOperations.
 

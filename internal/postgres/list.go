@@ -17,7 +17,7 @@ import (
 
 // eventsWhere finds tasks by one of their events.
 const eventsWhere = `(
-	select e.seq, e.reason, e.at, e.error, t.kind, t.queue, t.key, t.tenant
+	select e.seq, e.reason, e.at, e.error, t.kind, t.queue, t.key, t.tenant, t.spawn
 	from sexton.event e, lateral (select * from sexton.task where seq = e.seq limit 1) t where %s)`
 
 // endedAs finds the tasks whose last event led to a final state.
@@ -55,13 +55,20 @@ func newTaskSearch(req store.ListRequest) *taskSearch {
 			select null, 0, 9223372036854775807 where (select seq from sexton.task where id = ` + parent + `) is null`
 		conditions = append(conditions, `(select parent = `+parent+` and spawn = coalesce(r.number, spawn) from sexton.task where seq = found.seq)`)
 	}
+	// For a dead letter, the row that was found is its last event, which saves most probes.
+	lastError := `(select error from sexton.event where seq = found.seq and error is not null order by step desc limit 1)`
+	retryable := `(select reason from sexton.event where seq = found.seq order by step desc limit 1) is distinct from 'superseded'
+		and not sexton.is_undone(seq)`
+	if req.State == store.Failed || req.State == store.Canceled {
+		lastError = `coalesce(found.error, ` + lastError + `)`
+		retryable = `reason <> 'superseded'
+			and case when spawn is null then (select true from sexton.undoing where seq = found.seq) is null else not sexton.is_undone(seq) end`
+	}
 	if req.Error != "" {
-		conditions = append(conditions, `(select `+q.errorMatches(req)+`
-			from (select error from sexton.event where seq = found.seq and error is not null order by step desc limit 1) last)`)
+		conditions = append(conditions, `(select `+q.errorMatches(req)+` from (select `+lastError+` as error offset 0) last)`)
 	}
 	if req.Retryable {
-		conditions = append(conditions, `(select reason from sexton.event where seq = found.seq order by step desc limit 1) is distinct from 'superseded'`,
-			`not sexton.is_undone(found.seq)`)
+		conditions = append(conditions, retryable)
 	}
 	q.matches = `select seq from ` + searched(req) + ` found where ` + strings.Join(conditions, ` and `)
 	return q
@@ -112,13 +119,17 @@ func (s *Store) poolFor(req store.ListRequest) Pool {
 func (s *Store) List(ctx context.Context, req store.ListRequest) ([]store.Task, error) {
 	q := newTaskSearch(req)
 	newest := ` order by seq desc limit ` + q.arg(req.Limit)
-	list := `
-		select ` + selectTask + `
-		from (select seq as wanted from (` + q.ranges + `) r, lateral (` + q.matches + newest + `) matches` + newest + `) page,
-			lateral (select * from sexton.task_state where seq = wanted limit 1) t
-		order by seq desc`
+	page := `(select seq as wanted from (` + q.ranges + `) r, lateral (` + q.matches + newest + `) matches` + newest + `) page`
+	selected, from, columns := selectTask, `sexton.task_state`, taskColumns
+	if req.Stateless {
+		selected, from = `id, seq, kind, queue, key, tenant, parent, priority, meta`, `sexton.task`
+		columns = func(t *store.Task) []any {
+			return []any{&t.ID, &t.Seq, &t.Kind, &t.Queue, (*Text)(&t.Key), (*Text)(&t.Tenant), (*Text)(&t.Parent), &t.Priority, &t.Meta}
+		}
+	}
+	list := `select ` + selected + ` from ` + page + `, lateral (select * from ` + from + ` where seq = wanted limit 1) t order by seq desc`
 	var tasks []store.Task
-	err := s.schema.Run(ctx, s.poolFor(req), Lookup, Collect(SQL(list, q.args...), &tasks, taskColumns))
+	err := s.schema.Run(ctx, s.poolFor(req), Lookup, Collect(SQL(list, q.args...), &tasks, columns))
 	return tasks, err
 }
 

@@ -32,17 +32,18 @@ const selectCounts = `
 	), busy as materialized (
 		select jsonb_object_agg(kind || e'\t' || queue, n) as counts from (select kind, queue, count(*) as n from sexton.running group by 1, 2) r
 	)
-	select kind, queue, greatest(0, live - running), running, done, failed, canceled, counted.due, oldest.lag
+	select kind, queue, greatest(0, live - running), running, done, failed, canceled, counted.due,
+		sexton.unix_micros(now()) - sexton.unix_micros(least(counted.oldest, heads.oldest))
 	from stored s
 	cross join lateral (select coalesce((counts ->> (kind || e'\t' || queue))::bigint, 0) as running from busy) r
 	cross join lateral (
-		select count(*) as due from (
-			select from sexton.lines(s.kind, s.queue, true) l, lateral (` + dueInLine + ` limit 100000) r
+		select count(*) as due, min(due) as oldest from (
+			select due from sexton.lines(s.kind, s.queue, true) l, lateral (` + dueInLine + ` limit 100000) r
 			where s.live > 0 and not l.held limit 100000) capped) counted
+	-- A count that stopped early may have missed the oldest.
 	cross join lateral (
-		select sexton.unix_micros(now()) - sexton.unix_micros(min(r.due)) as lag
-		from sexton.lines(s.kind, s.queue, true) l, lateral (` + dueInLine + ` limit 1) r
-		where counted.due > 0 and not l.held) oldest
+		select min(due) as oldest from sexton.lines(s.kind, s.queue, true) l, lateral (` + dueInLine + ` limit 1) r
+		where counted.due = 100000 and not l.held) heads
 	order by kind, queue`
 
 // The totals say which kinds and queues can have tasks to look for: those with any live, and for retries, with any error.

@@ -11,7 +11,8 @@ func (e *env) selects(want string, req store.ListRequest) {
 	e.t.Helper()
 	found := e.list(req)
 	e.Equal(want, ids(found), "%+v", req)
-	req.Fresh = true
+	req.Fresh, req.Brief, req.Stateless = true, true, true
+	e.Equal(want, ids(e.list(req)), "%+v", req)
 	n, err := e.st.Count(e.ctx, req)
 	e.NoError(err)
 	e.EqualValues(len(found), n, "%+v", req)

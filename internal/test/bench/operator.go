@@ -3,9 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 
 	"github.com/sexton/sexton"
 )
@@ -19,16 +18,18 @@ func retryAll(b *bench) {
 		t.exec(`analyze`)
 
 		t.lib.enqueueMany(b.ctx, done, failed)
-		fail, ran := counted(failed, func(_ context.Context, i int64, _ func(func(pgx.Tx) error) error) error {
-			return sexton.Permanent(fmt.Errorf("order %d: partner: timeout", i))
+		s := must(sexton.NewScheduler(t.sexton().store, sexton.Config{Workers: 2000, Logger: slog.New(slog.DiscardHandler)}))
+		sexton.Register(s, benchKind, func(_ context.Context, task *sexton.Task[args]) error {
+			return sexton.Permanent(fmt.Errorf("order %d: partner: timeout", task.Args.N))
 		})
-		stop := t.lib.start(b.ctx, 2000, fail)
-		b.await(ran)
-		t.stored()
-		stop()
+		check(s.Start(b.ctx))
+		for must(s.Count(b.ctx, sexton.Filter{State: sexton.Failed})) < failed {
+			time.Sleep(20 * time.Millisecond)
+		}
+		check(s.Stop(b.ctx))
 
 		began := time.Now()
-		retried := must(t.sexton().producer.RetryAll(b.ctx, sexton.Filter{Error: "partner: timeout"}))
+		retried := must(s.RetryAll(b.ctx, sexton.Filter{Error: "partner: timeout"}))
 		t.record("retry-all", perSecond(retried, time.Since(began)))
 		expect("tasks retried", retried, failed)
 	}, ours)
