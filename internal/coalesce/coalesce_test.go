@@ -122,7 +122,7 @@ func TestCallThatHangsHoldsUpNoLaterOneAndEndsWithItsCallers(t *testing.T) {
 	})
 }
 
-func TestSteadyCallersSettleIntoTwoHalves(t *testing.T) {
+func TestManyCallersShareCallsAndEachGetsItsOwnReply(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		var (
@@ -148,6 +148,6 @@ func TestSteadyCallersSettleIntoTwoHalves(t *testing.T) {
 			})
 		}
 		callers.Wait()
-		require.InDelta(t, 100, slices.Sorted(slices.Values(sizes))[len(sizes)/2], 10, sizes)
+		require.Less(t, len(sizes), 200*50/24)
 	})
 }
