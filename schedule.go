@@ -280,23 +280,3 @@ func sentence(format string, args ...any) string {
 }
 
 func live(w Worker, now time.Time) bool { return w.SeenAt.Add(w.Lease).After(now) }
-
-type ticker struct {
-	*service
-	schedules []*schedule
-}
-
-func (t *ticker) definitions() (definitions []string) {
-	for _, sc := range t.schedules {
-		definitions = append(definitions, sc.Definition)
-	}
-	return definitions
-}
-
-func (t *ticker) run(ctx context.Context, _ *worker.Worker) {
-	scheduling.Runner{Store: t.store, Logger: t.log, Lease: t.lease, Poll: t.poll, Patience: t.patience()}.RunDeclared(ctx, t.schedules)
-}
-
-func (s *service) fireStoredSchedules(ctx context.Context, _ *worker.Worker) {
-	scheduling.Runner{Store: s.store, Logger: s.log, Lease: s.lease, Poll: s.poll, Patience: s.patience()}.RunStored(ctx)
-}

@@ -2,12 +2,16 @@ package sexton_test
 
 import (
 	"context"
+	"log/slog"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 	_ "time/tzdata"
 
 	"github.com/sexton/sexton"
+	"github.com/sexton/sexton/internal/steady"
 	"github.com/sexton/sexton/store"
 )
 
@@ -272,5 +276,107 @@ func TestBadScheduleIsRefusedAtRegistration(t *testing.T) {
 		good := sexton.Schedule{Name: "a", Cron: "0 0 * * 7", Task: task}
 		y.NoError(y.client.AddSchedule(good))
 		y.ErrorIs(y.client.AddSchedule(good), sexton.ErrInvalid)
+	})
+}
+
+// A deploy of any release takes a schedule with another definition for a changed one. These are those of the first release.
+func TestDefinitionOfAScheduleNeverChanges(t *testing.T) {
+	inYard(t, func(y *yard) {
+		paris, err := time.LoadLocation("Europe/Paris")
+		y.NoError(err)
+		report := sexton.NewKind[map[string]int]("report")
+		for _, sc := range []sexton.Schedule{
+			{Name: "plain", Cron: "@daily", Task: report.With(nil)},
+			{Name: "interval", Cron: "@every 90s", Missed: sexton.CatchUpAll, Task: report.With(nil)},
+			{Name: "full", Cron: "30 2 * JAN mon-fri", Zone: paris, Missed: sexton.SkipMissed, NoOverlap: true, Task: report.With(map[string]int{"a": 1},
+				sexton.Queue("q"), sexton.Key("k"), sexton.Priority(3), sexton.Meta("b", "2"), sexton.Meta("a", "1"),
+				sexton.MaxAttempts(4), sexton.MaxCrashes(2), sexton.Retention(time.Hour), sexton.KeepID(time.Minute))},
+		} {
+			y.NoError(y.client.AddSchedule(sc))
+		}
+		y.start(y.client)
+		y.Equal([]string{"plain@2353a640e8e5bb7a", "interval@d193fd4208d7f609", "full@a897e6caf7c2276d"}, y.status().Workers[0].Schedules)
+	})
+}
+
+func TestDeploysWhoseZonesShareANameTickOnceADay(t *testing.T) {
+	withClock(t, func(c *clockTower) {
+		for _, hours := range []int{1, 2} {
+			c.run(c.store, sexton.Schedule{Cron: "0 9 * * *", Zone: time.FixedZone("office", hours*3600)}, sexton.Config{Lease: time.Hour, PollInterval: time.Hour})
+			c.pass(time.Second)
+		}
+		c.pass(48 * time.Hour)
+		c.Equal([]int{7 * 3600, 31 * 3600}, c.ticks.all())
+	})
+}
+
+func TestLineThatOtherCronsReadDifferentlyWarnsOnce(t *testing.T) {
+	inYard(t, func(y *yard) {
+		var log strings.Builder
+		s, err := sexton.NewScheduler(y.store, sexton.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		y.NoError(err)
+		y.NoError(s.AddSchedule(sexton.Schedule{Name: "quartz", Cron: "0 0 9 ? * 2-6", Task: yardJob.With("")}))
+		for range 2 {
+			y.NoError(s.SetSchedule(y.ctx, sexton.Schedule{Name: "debian", Cron: "0 0 1-7 * */7", Task: yardJob.With("")}))
+		}
+		y.start(s)
+		y.pass(time.Minute)
+		y.halt(s)
+		y.Equal([]int{1, 1}, []int{strings.Count(log.String(), "in Quartz"), strings.Count(log.String(), "in Debian")})
+	})
+}
+
+func TestScheduleSaysWhyItIsHeldAndStaysListedWithoutItsProcess(t *testing.T) {
+	for name, features := range map[string]bool{"today's store": true, "a store without features": false} {
+		t.Run(name, func(t *testing.T) {
+			withClock(t, func(c *clockTower) {
+				var st sexton.Store = c.store
+				if !features {
+					st = &firstReleaseStore{Store: st}
+				}
+				s := c.scheduler(st, sexton.Config{})
+				c.NoError(s.AddSchedule(sexton.Schedule{Name: "tick", Cron: "@every 10s", NoOverlap: true, Task: yardJob.With("")}))
+				c.start(s)
+				c.pass(45 * time.Second)
+				sc := c.schedule()
+				c.Equal([]any{sexton.ScheduleOverlap, sexton.Pending, 20 * time.Second}, []any{sc.Hold, sc.LastTask.State, sc.Next.Sub(c.began)})
+				c.Equal(sexton.ScheduleOverlap, c.status().Schedules[0].Hold)
+
+				c.work()
+				c.pass(2 * time.Second)
+				sc = c.schedule()
+				c.Equal([]any{sexton.ScheduleHold(""), int64(2), 30 * time.Second}, []any{sc.Hold, sc.Skipped, sc.LastSkipped.Sub(c.began)})
+				c.ErrorIs(c.client.RemoveSchedule(c.ctx, "tick"), sexton.ErrState)
+
+				c.halt(s)
+				c.Equal(sexton.ScheduleNoProcess, c.schedule().Hold)
+				c.NoError(c.client.RemoveSchedule(c.ctx, "tick"))
+				all, err := c.client.Schedules(c.ctx, sexton.ScheduleFilter{})
+				c.NoError(err)
+				c.Empty(all)
+			})
+		})
+	}
+}
+
+// distantStore takes 11 ms over each call that a tick needs.
+type distantStore struct{ sexton.Store }
+
+func (s distantStore) Advance(ctx context.Context, req store.AdvanceRequest) error {
+	if !steady.Sleep(ctx, 11*time.Millisecond) {
+		return ctx.Err()
+	}
+	return s.Store.Advance(ctx, req)
+}
+
+func TestThousandSchedulesDropNoTickAcrossANetwork(t *testing.T) {
+	inYard(t, func(y *yard) {
+		s := y.scheduler(distantStore{y.store}, sexton.Config{})
+		for i := range 1000 {
+			y.NoError(s.AddSchedule(sexton.Schedule{Name: strconv.Itoa(i), Cron: "* * * * *", Missed: sexton.SkipMissed, Task: yardJob.With("")}))
+		}
+		y.start(s)
+		y.pass(61 * time.Second)
+		y.Len(y.list(sexton.Filter{}), 1000)
 	})
 }

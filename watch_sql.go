@@ -134,9 +134,14 @@ func hasColumnFields(t reflect.Type, columns []pgconn.FieldDescription) bool {
 	if t.Kind() != reflect.Struct || len(columns) != 1 {
 		return t.Kind() == reflect.Struct
 	}
-	scans, fields := reflect.PointerTo(t).Implements(reflect.TypeFor[sql.Scanner]()), reflect.VisibleFields(t)
-	return slices.ContainsFunc(fields, func(f reflect.StructField) bool {
-		return f.IsExported() && (!scans || f.Tag.Get("db") != "" || strings.EqualFold(f.Name, strings.ReplaceAll(columns[0].Name, "_", "")))
+	fields := reflect.VisibleFields(t)
+	if !reflect.PointerTo(t).Implements(reflect.TypeFor[sql.Scanner]()) {
+		return slices.ContainsFunc(fields, reflect.StructField.IsExported)
+	}
+	// A row type of the host's may have a Scan method for another use. The types of pgtype and database/sql all have Valid.
+	_, nullable := t.FieldByName("Valid")
+	return !nullable && slices.ContainsFunc(fields, func(f reflect.StructField) bool {
+		return f.IsExported() && (f.Tag.Get("db") != "" || strings.EqualFold(f.Name, strings.ReplaceAll(columns[0].Name, "_", "")))
 	})
 }
 

@@ -179,7 +179,7 @@ func TestThousandOrdersKeepTheirBudgetThroughKills(t *testing.T) {
 	}
 }
 
-func TestIncidentIsGivenUpReopenedForgottenAndOpenedAnew(t *testing.T) {
+func TestIncidentIsGivenUpReopenedAndAfterRecoveryOpenedAnew(t *testing.T) {
 	onBothStores(t, func(t *testing.T, st sexton.Store) {
 		var mended atomic.Bool
 		var calls, givenUp atomic.Int32
@@ -213,7 +213,7 @@ func TestIncidentIsGivenUpReopenedForgottenAndOpenedAnew(t *testing.T) {
 		require.NoError(t, err)
 		awaitEnd(2)
 		mended.Store(true)
-		await(t, "the incident is forgotten", func() bool { return len(incidents()) == 0 })
+		await(t, "the row has recovered", func() bool { return !incidents()[0].RecoveredAt.IsZero() })
 		mended.Store(false)
 		awaitEnd(3)
 	})
@@ -253,7 +253,7 @@ func TestScanSQLStepsOverRowsThatDoNotFit(t *testing.T) {
 	db.exec(t, `update orders set cents = null where id not in (2, 1202)`)
 	startWatch(t, db.Store, paymentWatch(db))
 	await(t, "the good rows are paid", func() bool { return db.count(t, `select count(*) from orders where status = 'paid'`) == 2 })
-	require.Contains(t, awaitScans(t, newScheduler(t, db.Store, sexton.Config{})).Shards[0].Error, "a row was skipped")
+	require.Contains(t, awaitScans(t, newScheduler(t, db.Store, sexton.Config{})).Shards[0].Error, `a row was skipped: the one whose id is "1"`)
 }
 
 func TestCheckPushedInTheOrdersTransactionMeetsTheScan(t *testing.T) {
