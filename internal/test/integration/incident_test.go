@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sexton/sexton"
@@ -129,12 +130,25 @@ func TestIncidentCallsCostWhatTheyTouchAndNotWhatIsOpen(t *testing.T) {
 			require.NoError(t, err)
 			require.True(t, found[0].Past)
 		})
+		open(from+10, from+12)
+		ids := []string{strconv.Itoa(serial - 1), strconv.Itoa(serial)}
+		_, err = db.Store.Change(ctx, store.ChangeRequest{Action: store.Cancel, IDs: ids})
+		require.NoError(t, err)
+		measure("reopen", func() {
+			_, err := newScheduler(t, db.Store, sexton.Config{}).Reopen(ctx, "w", strconv.Itoa(from+10))
+			require.NoError(t, err)
+		})
+		measure("clear", func() {
+			cleared, err := db.Store.ClearIncidents(ctx, store.ClearIncidentsRequest{Watch: "w", Keys: []string{strconv.Itoa(from + 11)}, TaskIDs: ids[1:]})
+			require.NoError(t, err)
+			require.Equal(t, 1, cleared)
+		})
 		return work
 	}
 	few := round(0) // the plans are made on empty tables
 	open(100, 5100)
-	for what, tuples := range round(10) {
-		require.Less(t, tuples, 2*few[what]+50, what)
+	for what, tuples := range round(20) {
+		assert.Less(t, tuples, 2*few[what]+50, what)
 	}
 }
 

@@ -56,7 +56,7 @@ declare
     moment timestamptz := clock_timestamp();
 begin
     with gone as (
-        delete from sexton.incident i where watch = the_watch and key = any (keys)
+        delete from sexton.incident i using sexton.incident_keys(the_watch, keys) k where i.watch = k.watch and i.key = k.key
         returning case when status = 'open' then coalesce(sexton.after_its_task(i), i) else i end as incident
     )
     insert into sexton.past_incident (over_at, opened_at, seen_at, ended_at, calls, budget, watch, key, status, task_id, payload,
@@ -73,11 +73,10 @@ returns integer language plpgsql as $$
 declare
     cleared text[];
 begin
-    perform from sexton.incident where watch = the_watch and key = any (keys) order by key for update;
     cleared := array(
-        select key from sexton.incident i
-        where watch = the_watch and key = any (keys) and task_id = task_ids[array_position(keys, key)]
-          and (sexton.after_its_task(i)).key is not null);
+        select i.key from sexton.incident_keys(the_watch, keys) join sexton.incident i using (watch, key)
+        where task_id = task_ids[array_position(keys, i.key)] and (sexton.after_its_task(i)).key is not null
+        for update of i);
     if cardinality(cleared) > 0 then
         perform sexton.retire_incidents(the_watch, cleared, 'cleared', who, why);
         perform sexton.record_operation('clear', 'incident', cleared, the_watch, who, why);
@@ -105,12 +104,13 @@ end $$;
 -- The part of an erasure that is about incidents and stored schedules. One of the key and the tenant is empty or null.
 create or replace function sexton.erase_incidents_and_schedules(the_key text, the_tenant text) returns void language plpgsql as $$
 declare
-    watches text[];
+    the_watch text;
 begin
     if the_key <> '' then
-        watches := array(select watch from sexton.incident_watch);
-        delete from sexton.incident where watch = any (watches) and key = the_key;
-        delete from sexton.incident_to_review where watch = any (watches) and key = the_key;
+        for the_watch in select watch from sexton.incident_watch union select watch from sexton.past_incident where key = the_key loop
+            delete from sexton.incident where watch = the_watch and key = the_key;
+            delete from sexton.incident_to_review where watch = the_watch and key = the_key;
+        end loop;
         delete from sexton.past_incident where key = the_key;
         delete from sexton.schedule where key = the_key;
     else

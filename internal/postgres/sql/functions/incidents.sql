@@ -1,6 +1,13 @@
 -- Opening incidents, moving them on, and noting their ends. Each function locks
 -- incidents in the order of their keys, so that calls which meet do not deadlock.
 
+-- Pairs a watch with each key, in the order of the keys. A join with this probes the primary key for each. Given
+-- "watch = ... and key = any (...)", a planner that takes the table for small would walk the whole watch.
+create or replace function sexton.incident_keys(the_watch text, keys text[]) returns table (watch text, key text) language plpgsql rows 10 as $$
+begin
+    return query select distinct the_watch, k collate "C" from unnest(keys) k order by 2;
+end $$;
+
 -- Carries out store.OpenIncidentsRequest but for the tasks. It returns the positions
 -- of the findings whose tasks are to be enqueued, or null if the fence does not hold.
 -- ends_noted says that the tasks have the kind and key for which note_incident_ends is called.
@@ -33,13 +40,13 @@ begin
 
     if ended is not null then
         ended := array(
-            select key from sexton.incident i
-            where watch = the_watch and key = any (ended) and case
+            select i.key from sexton.incident_keys(the_watch, ended) join sexton.incident i using (watch, key)
+            where case
                 when if_task <> '' then task_id = if_task and (sexton.after_its_task(i)).status = if_status
                 when reopen and (sexton.after_its_task(i)).key is not null then true
                 else ended_at <= read_at and (status = 'resolved' or recovered_at <= read_at)
             end
-            order by key for update);
+            for update of i);
         perform sexton.retire_incidents(the_watch, ended, null, null, null);
     end if;
     if if_task <> '' then
@@ -154,11 +161,12 @@ begin
     if cardinality(keys) = 0 then
         return null;
     end if;
-    perform from sexton.incident where watch = the_watch and key = any (keys) order by key for update;
-    delete from sexton.incident_to_review r where watch = the_watch and key = any (keys)
-        and not (keep and (select true from sexton.incident where watch = r.watch and key = r.key) is not null);
+    perform from sexton.incident_keys(the_watch, keys) join sexton.incident i using (watch, key) for update of i;
+    delete from sexton.incident_to_review r using sexton.incident_keys(the_watch, keys) k
+    where r.watch = k.watch and r.key = k.key and not (keep and (select true from sexton.incident where watch = r.watch and key = r.key) is not null);
     update sexton.incident i set ended_at = clock_timestamp(), status = (ended).status, history = (ended).history
-    from (select sexton.after_its_task(c) as ended from sexton.incident c where watch = the_watch and key = any (keys) and ended_at is null offset 0) e
+    from (select sexton.after_its_task(c) as ended from sexton.incident_keys(the_watch, keys) join sexton.incident c using (watch, key)
+          where ended_at is null offset 0) e
     where i.watch = (ended).watch and i.key = (ended).key;
     return case when cardinality(keys) = most then keys[most] end;
 end $$;
@@ -178,8 +186,8 @@ begin
           and (status = 'compensated' or (sexton.after_its_task(i)).key is not null) -- a task that is done cannot be retried
         limit most for update skip locked) recovered;
     if kept is not null then
-        update sexton.incident set recovered_at = moment, history = sexton.add_incident_event(history, 'recovered', moment, task_id, calls)
-        where watch = the_watch and key = any (kept);
+        update sexton.incident i set recovered_at = moment, history = sexton.add_incident_event(history, 'recovered', moment, task_id, calls)
+        from sexton.incident_keys(the_watch, kept) k where i.watch = k.watch and i.key = k.key;
     end if;
     if forgotten is not null then
         perform sexton.retire_incidents(the_watch, forgotten, 'recovered', null, null);
