@@ -23,7 +23,9 @@ func TestThousandSchedulesShareCommitsAndDropNoTick(t *testing.T) {
 		require.NoError(t, s.AddSchedule(sexton.Schedule{Name: strconv.Itoa(i), Cron: "@every 3s", Missed: sexton.SkipMissed, Task: flowJob.With(0)}))
 	}
 	start(t, s)
-	await(t, "each schedule has fired", func() bool { return db.count(t, `select count(distinct split_part(id, ':', 3)) from sexton.task`) == 1000 })
+	await(t, "each schedule has fired", func() bool {
+		return db.count(t, `select count(distinct split_part(id, ':', 3)) from sexton.task`) == 1000
+	})
 	require.NoError(t, s.Stop(t.Context()))
 	require.Less(t, db.count(t, `select 1000 * count(distinct xmin::text) / count(*) from sexton.task`), 100, "commits for 1,000 ticks")
 }

@@ -3,7 +3,7 @@
 -- The watches that have a current incident, found with one probe for each.
 create or replace view sexton.incident_watch as
 with recursive watches(watch) as (
-    (select watch from sexton.incident order by watch limit 1)
+    (select watch from sexton.incident where watch >= '' order by watch limit 1)
     union all
     select (select watch from sexton.incident where watch > w.watch order by watch limit 1) from watches w where w.watch is not null
 )

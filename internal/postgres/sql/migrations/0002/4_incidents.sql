@@ -23,7 +23,7 @@ alter table sexton.incident
 -- the statistics say, it reads this index and does not walk the incidents that are still open.
 create index incident_ended on sexton.incident ((watch || ''), ended_at) where ended_at is not null and recovered_at is null;
 create index incident_recovered on sexton.incident (recovered_at) where recovered_at is not null;
-create index incident_repeating on sexton.incident (repeats) where repeats >= 3;
+create index incident_repeating on sexton.incident (repeats) where repeats > 0;
 
 -- Incidents that are no longer current.
 create table sexton.past_incident (
