@@ -247,7 +247,7 @@ func TestMiddlewareWrapsEachCallOfABatchHandlerAndStepsAreRefused(t *testing.T) 
 // The tasks fail, panic, snooze and are canceled at random, while exchanges lose their replies.
 func TestBatchesLoseNoTaskAndNoSlot(t *testing.T) {
 	inYard(t, func(y *yard) {
-		flaky := &shakyStore{Store: y.store, onExchange: func(ctx context.Context, req store.ExchangeRequest) (store.ExchangeResult, error) {
+		flaky := &flakyStore{Store: y.store, onExchange: func(ctx context.Context, req store.ExchangeRequest) (store.ExchangeResult, error) {
 			result, err := y.store.Exchange(ctx, req)
 			if time.Sleep(3 * time.Millisecond); req.Token%11 == 0 {
 				return store.ExchangeResult{}, errors.New("the reply was lost")

@@ -150,13 +150,11 @@ func TestHandlerThatStopsAnotherSchedulerWaitsForIt(t *testing.T) {
 		"another":     func(context.Context) context.Context { return context.Background() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			withErrands(t, func(r errandRig) {
-				b := r.worker(r.store, sexton.Config{}, errandFor(time.Minute))
-				r.add("")
-				r.worker(r.store, sexton.Config{Queues: map[string]int{"a": 1}}, func(ctx context.Context, _ *errandTask) error { return b.Stop(ctxOf(ctx)) })
-				if story := r.story(r.add("", sexton.Queue("a"))); story != "claimed 0s, succeeded 1m0s" {
-					r.Fatal(story)
-				}
+			inYard(t, func(y *yard) {
+				b := y.worker(y.store, sexton.Config{}, lasting(time.Minute))
+				y.enqueue("")
+				y.worker(y.store, sexton.Config{Queues: map[string]int{"a": 1}}, func(ctx context.Context, _ *yardTask) error { return b.Stop(ctxOf(ctx)) })
+				y.Equal("claimed 0s, succeeded 1m0s", y.story(y.enqueue("", sexton.Queue("a"))))
 			})
 		})
 	}

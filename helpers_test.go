@@ -1,12 +1,13 @@
 package sexton_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,10 +15,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sexton/sexton"
-	"github.com/sexton/sexton/store"
 )
 
 // yard is a MemoryStore in a synctest bubble, whose clock starts at midnight UTC on 1 January 2000.
+// The bubble also fails a test that leaks a goroutine.
 type yard struct {
 	*require.Assertions
 	t      *testing.T
@@ -37,7 +38,7 @@ func inYard(t *testing.T, test func(*yard)) {
 }
 
 func (y *yard) scheduler(st sexton.Store, cfg sexton.Config) *sexton.Scheduler {
-	cfg.Logger = slog.New(slog.DiscardHandler)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	s, err := sexton.NewScheduler(st, cfg)
 	y.NoError(err)
 	return s
@@ -77,10 +78,55 @@ type yardTask = sexton.Task[string]
 
 // serve starts a scheduler that handles yardJob.
 func (y *yard) serve(st sexton.Store, fn func(context.Context, *yardTask) error, opts ...sexton.HandlerOption) *sexton.Scheduler {
-	s := y.scheduler(st, sexton.Config{})
+	return y.worker(st, sexton.Config{}, fn, opts...)
+}
+
+// worker is serve with a Config.
+func (y *yard) worker(st sexton.Store, cfg sexton.Config, fn func(context.Context, *yardTask) error, opts ...sexton.HandlerOption) *sexton.Scheduler {
+	s := y.scheduler(st, cfg)
 	sexton.Register(s, yardJob, fn, opts...)
 	y.start(s)
 	return s
+}
+
+// enqueue adds a yardJob under a generated ID, and lets everything happen that takes no time.
+func (y *yard) enqueue(what string, opts ...sexton.Option) string {
+	receipt, err := y.client.Enqueue(y.ctx, yardJob.With(what, opts...))
+	y.NoError(err)
+	synctest.Wait()
+	return receipt.ID
+}
+
+func (y *yard) ended(id string) sexton.TaskInfo {
+	ctx, cancel := context.WithTimeout(y.ctx, 3*time.Hour)
+	defer cancel()
+	task, err := y.client.Wait(ctx, id)
+	y.NoError(err)
+	return task
+}
+
+// story waits for a task to end, and tells why and when it changed state, counting from its enqueueing.
+func (y *yard) story(id string) string {
+	y.ended(id)
+	events, err := y.client.History(y.ctx, id)
+	y.NoError(err)
+	var steps []string
+	for _, event := range events[1:] {
+		steps = append(steps, string(event.Reason)+" "+event.At.Sub(events[0].At).String())
+	}
+	return strings.Join(steps, ", ")
+}
+
+// lasting returns a handler that takes d, or less if its context ends.
+func lasting(d time.Duration) func(context.Context, *yardTask) error {
+	return func(ctx context.Context, _ *yardTask) error {
+		select {
+		case <-time.After(d):
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 // add enqueues a yardJob whose ID and argument are the name.
@@ -138,62 +184,27 @@ func (d *diary[T]) all() []T {
 	return slices.Clone(d.entries)
 }
 
-// mortalStore is one process's way to a Store. Once dead is set, the Store hears nothing more from it.
-type mortalStore struct {
-	sexton.Store
-	dead atomic.Bool
+// logRecorder keeps each record as its level and message.
+type logRecorder struct {
+	slog.Handler
+	level slog.Level
+	mu    sync.Mutex
+	lines []string
 }
 
-var errMortal = errors.New("the process is dead")
+func (l *logRecorder) Enabled(_ context.Context, level slog.Level) bool { return level >= l.level }
 
-func unlessDead[Req, Res any](ctx context.Context, m *mortalStore, call func(context.Context, Req) (Res, error), req Req) (none Res, _ error) {
-	if m.dead.Load() {
-		return none, errMortal
-	}
-	return call(ctx, req)
+func (l *logRecorder) Handle(_ context.Context, record slog.Record) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.lines = append(l.lines, record.Level.String()+" "+record.Message)
+	return nil
 }
 
-func (m *mortalStore) Heartbeat(ctx context.Context, req store.HeartbeatRequest) ([]store.Hold, error) {
-	return unlessDead(ctx, m, m.Store.Heartbeat, req)
-}
-
-func (m *mortalStore) Exchange(ctx context.Context, req store.ExchangeRequest) (store.ExchangeResult, error) {
-	return unlessDead(ctx, m, m.Store.Exchange, req)
-}
-
-func (m *mortalStore) Recover(ctx context.Context, req store.RecoverRequest) ([]store.Recovered, error) {
-	return unlessDead(ctx, m, m.Store.Recover, req)
-}
-
-func (m *mortalStore) Acquire(ctx context.Context, req store.AcquireRequest) ([]store.Lease, error) {
-	return unlessDead(ctx, m, m.Store.Acquire, req)
-}
-
-func (m *mortalStore) Board(ctx context.Context, req store.BoardRequest) (store.Board, error) {
-	return unlessDead(ctx, m, m.Store.Board, req)
-}
-
-func (m *mortalStore) Alerts(ctx context.Context, req store.AlertsRequest) ([]store.Alert, error) {
-	return unlessDead(ctx, m, m.Store.Alerts, req)
-}
-
-func (m *mortalStore) Release(ctx context.Context, req store.ReleaseRequest) error {
-	if m.dead.Load() {
-		return errMortal
-	}
-	return m.Store.Release(ctx, req)
-}
-
-// frozenScanner freezes for 30 seconds just before it sends what a scan found.
-type frozenScanner struct {
-	mortalStore
-	answers diary[error]
-}
-
-func (f *frozenScanner) OpenIncidents(ctx context.Context, req store.OpenIncidentsRequest) (int, error) {
-	f.dead.Store(true)
-	time.Sleep(30 * time.Second)
-	n, err := f.Store.OpenIncidents(context.WithoutCancel(ctx), req)
-	f.answers.add(err)
-	return n, err
+func (l *logRecorder) take() (lines []string) {
+	synctest.Wait()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	lines, l.lines = l.lines, nil
+	return lines
 }

@@ -10,182 +10,181 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/sexton/sexton"
 	"github.com/sexton/sexton/store"
 )
 
 func TestTaskMayRunForHoursOnALeaseOfSeconds(t *testing.T) {
-	withErrands(t, func(r errandRig) {
-		r.worker(r.store, sexton.Config{}, errandFor(2*time.Hour))
-		require.Equal(r, "claimed 0s, succeeded 2h0m0s", r.story(r.add("")))
+	inYard(t, func(y *yard) {
+		y.worker(y.store, sexton.Config{}, lasting(2*time.Hour))
+		y.Equal("claimed 0s, succeeded 2h0m0s", y.story(y.enqueue("")))
 	})
 }
 
 func TestCutOffWorkerCancelsItsHandlersInTimeAndThenChangesNothing(t *testing.T) {
-	withErrands(t, func(r errandRig) {
-		began, way := time.Now(), &shakyStore{Store: r.store}
-		a := r.worker(way, sexton.Config{Name: "a"}, func(ctx context.Context, t *errandTask) error {
+	inYard(t, func(y *yard) {
+		began, way := time.Now(), &flakyStore{Store: y.store}
+		a := y.worker(way, sexton.Config{Name: "a"}, func(ctx context.Context, t *yardTask) error {
 			if t.Args == "new" {
 				return nil
 			}
 			<-ctx.Done()
-			assert.ErrorIs(r, context.Cause(ctx), sexton.ErrLeaseLost)
-			assert.Equal(r, 10*time.Second, time.Since(began))
+			assert.ErrorIs(y.t, context.Cause(ctx), sexton.ErrLeaseLost)
+			assert.Equal(y.t, 10*time.Second, time.Since(began))
 			if t.Args == "fail" {
 				return sexton.Permanent(errors.New("stale"))
 			}
 			return nil
 		})
-		ids := []string{r.add("succeed", sexton.MaxAttempts(1)), r.add("fail", sexton.MaxAttempts(1))}
+		ids := []string{y.enqueue("succeed", sexton.MaxAttempts(1)), y.enqueue("fail", sexton.MaxAttempts(1))}
 		way.silent.Store(true)
-		r.worker(r.store, sexton.Config{Workers: 2}, errandFor(5*time.Minute))
+		y.worker(y.store, sexton.Config{Workers: 2}, lasting(5*time.Minute))
 		time.Sleep(20 * time.Second)
-		require.ErrorContains(r, a.Health(r.Context()), "lapsed")
+		y.ErrorContains(a.Health(y.ctx), "lapsed")
 
 		way.silent.Store(false)
-		require.Less(r, r.ended(r.add("new")).EndedAt.Sub(began), time.Minute)
-		require.NoError(r, a.Health(r.Context()))
+		y.Less(y.ended(y.enqueue("new")).EndedAt.Sub(began), time.Minute)
+		y.NoError(a.Health(y.ctx))
 		for _, id := range ids {
-			require.Equal(r, "claimed 0s, worker_lost 13s, claimed 13s, succeeded 5m13s", r.story(id))
+			y.Equal("claimed 0s, worker_lost 13s, claimed 13s, succeeded 5m13s", y.story(id))
 		}
 	})
 }
 
 func TestOutageForEveryoneLosesNoResultAndLogsLittle(t *testing.T) {
-	withErrands(t, func(r errandRig) {
-		way, log := &shakyStore{Store: r.store}, new(errandLog)
-		r.worker(way, sexton.Config{Logger: slog.New(log)}, func(ctx context.Context, t *errandTask) error {
+	inYard(t, func(y *yard) {
+		way, log := &flakyStore{Store: y.store}, new(logRecorder)
+		y.worker(way, sexton.Config{Logger: slog.New(log)}, func(ctx context.Context, t *yardTask) error {
 			d, _ := time.ParseDuration(t.Args)
-			return errandFor(d)(ctx, t)
+			return lasting(d)(ctx, t)
 		})
-		quick, slow := r.add("3s", sexton.MaxAttempts(1), sexton.MaxCrashes(1)), r.add("1m", sexton.MaxAttempts(1), sexton.MaxCrashes(1))
-		r.start(r.scheduler(way, sexton.Config{}))
+		quick, slow := y.enqueue("3s", sexton.MaxAttempts(1), sexton.MaxCrashes(1)), y.enqueue("1m", sexton.MaxAttempts(1), sexton.MaxCrashes(1))
+		y.start(y.scheduler(way, sexton.Config{}))
 		way.down.Store(true)
 		time.Sleep(5 * time.Minute)
 		way.down.Store(false)
-		require.Regexp(r, `^claimed 0s, succeeded 5m[\d.]+s$`, r.story(quick))
-		require.Regexp(r, `^claimed 0s, interrupted \S+, claimed \S+, succeeded \S+$`, r.story(slow))
-		require.Less(r, len(log.take()), 25)
+		y.Regexp(`^claimed 0s, succeeded 5m[\d.]+s$`, y.story(quick))
+		y.Regexp(`^claimed 0s, interrupted \S+, claimed \S+, succeeded \S+$`, y.story(slow))
+		y.Less(len(log.take()), 25)
 	})
 }
 
 func TestCompleteThatCannotBeginCostsAnAttemptOnlyIfTheStoreIsUp(t *testing.T) {
-	withErrands(t, func(r errandRig) {
-		way := &shakyStore{Store: r.store}
-		r.worker(way, sexton.Config{}, func(ctx context.Context, t *errandTask) error { return t.Complete(ctx, nil) })
-		id := r.add("", sexton.MaxAttempts(1))
+	inYard(t, func(y *yard) {
+		way := &flakyStore{Store: y.store}
+		y.worker(way, sexton.Config{}, func(ctx context.Context, t *yardTask) error { return t.Complete(ctx, nil) })
+		id := y.enqueue("", sexton.MaxAttempts(1))
 		way.down.Store(true)
 		time.Sleep(time.Minute)
 		way.down.Store(false)
-		require.Regexp(r, `^claimed 0s, interrupted \S+, claimed \S+, error 1m1[2-4]\S+$`, r.story(id))
+		y.Regexp(`^claimed 0s, interrupted \S+, claimed \S+, error 1m1[2-4]\S+$`, y.story(id))
 	})
 }
 
 // After a failover that lost the first claim, the Store hands out the same task with the same attempt number.
 func TestTaskClaimedTwiceUnderOneAttemptNumberIsSettled(t *testing.T) {
-	withErrands(t, func(r errandRig) {
-		id := r.add("")
+	inYard(t, func(y *yard) {
+		id := y.enqueue("")
 		var failedOver atomic.Bool
-		way := &shakyStore{Store: r.store, onExchange: func(ctx context.Context, req store.ExchangeRequest) (store.ExchangeResult, error) {
+		way := &flakyStore{Store: y.store, onExchange: func(ctx context.Context, req store.ExchangeRequest) (store.ExchangeResult, error) {
 			if failedOver.Swap(true) {
-				return r.store.Exchange(ctx, req)
+				return y.store.Exchange(ctx, req)
 			}
-			task, err := r.desk.Get(ctx, id)
+			task, err := y.client.Get(ctx, id)
 			task.Attempt++
 			return store.ExchangeResult{Tasks: []store.Task{task}}, err
 		}}
-		r.worker(way, sexton.Config{}, errandFor(time.Second))
-		require.Equal(r, "claimed 0s, succeeded 1s", r.story(id))
+		y.worker(way, sexton.Config{}, lasting(time.Second))
+		y.Equal("claimed 0s, succeeded 1s", y.story(id))
 	})
 }
 
 func TestCancelEndsAHandlerAndFreesItsSlotEvenIfItIsDeaf(t *testing.T) {
-	withErrands(t, func(r errandRig) {
-		r.worker(r.store, sexton.Config{Workers: 1}, func(ctx context.Context, t *errandTask) error {
+	inYard(t, func(y *yard) {
+		y.worker(y.store, sexton.Config{Workers: 1}, func(ctx context.Context, t *yardTask) error {
 			switch t.Args {
 			case "deaf":
-				<-r.Context().Done()
-			case "heedful":
+				<-y.ctx.Done()
+			case "attentive":
 				<-ctx.Done()
 			}
 			return nil
 		})
-		for what, want := range map[string]string{"heedful": "claimed 0s, succeeded 0s", "deaf": "claimed 2.5s, succeeded 2.5s"} {
+		for what, want := range map[string]string{"attentive": "claimed 0s, succeeded 0s", "deaf": "claimed 2.5s, succeeded 2.5s"} {
 			time.Sleep(time.Second + time.Millisecond) // out of the way of the last heartbeat
-			id, next := r.add(what), r.add("")
-			_, err := r.desk.Cancel(r.Context(), id)
-			require.NoError(r, err)
-			require.Equal(r, want, r.story(next))
-			require.Equal(r, "claimed 0s, canceled 0s", r.story(id))
+			id, next := y.enqueue(what), y.enqueue("")
+			_, err := y.client.Cancel(y.ctx, id)
+			y.NoError(err)
+			y.Equal(want, y.story(next))
+			y.Equal("claimed 0s, canceled 0s", y.story(id))
 		}
 	})
 }
 
 func TestStopDrainsWhileItKeepsTheLeaseAndClaimsNoMore(t *testing.T) {
-	withErrands(t, func(r errandRig) {
-		s := r.worker(r.store, sexton.Config{Workers: 1}, errandFor(time.Minute))
-		running, waiting := r.add(""), r.add("")
-		r.start(r.scheduler(r.store, sexton.Config{})) // would recover it
-		require.NoError(r, s.Stop(r.Context()))
-		fleet, err := r.store.Fleet(r.Context(), store.FleetRequest{})
-		require.NoError(r, err)
-		require.Len(r, fleet.Workers, 1)
+	inYard(t, func(y *yard) {
+		s := y.worker(y.store, sexton.Config{Workers: 1}, lasting(time.Minute))
+		running, waiting := y.enqueue(""), y.enqueue("")
+		y.start(y.scheduler(y.store, sexton.Config{})) // would recover it
+		y.NoError(s.Stop(y.ctx))
+		fleet, err := y.store.Fleet(y.ctx, store.FleetRequest{})
+		y.NoError(err)
+		y.Len(fleet.Workers, 1)
 
 		time.Sleep(time.Minute)
-		r.start(s)
-		require.Equal(r, "claimed 0s, succeeded 1m0s", r.story(running))
-		require.Equal(r, "claimed 2m0s, succeeded 3m0s", r.story(waiting))
+		y.start(s)
+		y.Equal("claimed 0s, succeeded 1m0s", y.story(running))
+		y.Equal("claimed 2m0s, succeeded 3m0s", y.story(waiting))
 	})
 }
 
 func TestStopReturnsAtItsDeadlineWhateverHandlersAndTheStoreDo(t *testing.T) {
-	withErrands(t, func(r errandRig) {
+	inYard(t, func(y *yard) {
 		for _, silent := range []bool{false, true} {
-			way, log := &shakyStore{Store: r.store}, new(errandLog)
-			s := r.worker(way, sexton.Config{Logger: slog.New(log)}, func(context.Context, *errandTask) error {
-				<-r.Context().Done()
+			way, log := &flakyStore{Store: y.store}, new(logRecorder)
+			s := y.worker(way, sexton.Config{Logger: slog.New(log)}, func(context.Context, *yardTask) error {
+				<-y.ctx.Done()
 				return nil
 			})
-			r.add("")
+			y.enqueue("")
 			way.silent.Store(silent)
 			began := time.Now()
-			ctx, cancel := context.WithTimeout(r.Context(), 3*time.Second)
+			ctx, cancel := context.WithTimeout(y.ctx, 3*time.Second)
 			err := s.Stop(ctx)
 			cancel()
-			require.ErrorIs(r, err, context.DeadlineExceeded)
-			require.ErrorContains(r, err, map[bool]string{false: "interrupted 1 running", true: "not every outcome was stored"}[silent])
-			require.LessOrEqual(r, time.Since(began), 4500*time.Millisecond)
-			require.Contains(r, log.take(), "ERROR sexton: a handler ignored its canceled context; its slot was freed and its goroutine is leaked")
+			y.ErrorIs(err, context.DeadlineExceeded)
+			y.ErrorContains(err, map[bool]string{false: "interrupted 1 running", true: "not every outcome was stored"}[silent])
+			y.LessOrEqual(time.Since(began), 4500*time.Millisecond)
+			y.Contains(log.take(), "ERROR sexton: a handler ignored its canceled context; its slot was freed and its goroutine is leaked")
 		}
 	})
 }
 
 func TestRunInterruptsWhatOutlastsItsDrainTimeout(t *testing.T) {
-	withErrands(t, func(r errandRig) {
-		s := r.scheduler(r.store, sexton.Config{DrainTimeout: 5 * time.Second})
-		sexton.Register(s, errand, errandFor(time.Hour))
-		id := r.add("", sexton.MaxAttempts(1))
-		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
+	inYard(t, func(y *yard) {
+		s := y.scheduler(y.store, sexton.Config{DrainTimeout: 5 * time.Second})
+		sexton.Register(s, yardJob, lasting(time.Hour))
+		id := y.enqueue("", sexton.MaxAttempts(1))
+		ctx, cancel := context.WithTimeout(y.ctx, time.Second)
 		defer cancel()
-		require.NoError(r, s.Run(ctx))
-		r.worker(r.store, sexton.Config{}, errandFor(0))
-		require.Equal(r, "claimed 0s, interrupted 6s, claimed 6s, succeeded 6s", r.story(id))
+		y.NoError(s.Run(ctx))
+		y.worker(y.store, sexton.Config{}, lasting(0))
+		y.Equal("claimed 0s, interrupted 6s, claimed 6s, succeeded 6s", y.story(id))
 	})
 }
 
 func TestStopBreaksOffAStartThatHangs(t *testing.T) {
-	withErrands(t, func(r errandRig) {
-		way := &shakyStore{Store: r.store}
+	inYard(t, func(y *yard) {
+		way := &flakyStore{Store: y.store}
 		way.silent.Store(true)
-		s := r.scheduler(way, sexton.Config{})
+		s := y.scheduler(way, sexton.Config{})
 		started := make(chan error)
-		go func() { started <- s.Start(r.Context()) }()
+		go func() { started <- s.Start(y.ctx) }()
 		synctest.Wait()
-		require.NoError(r, s.Stop(r.Context()))
-		require.Error(r, <-started)
+		y.NoError(s.Stop(y.ctx))
+		y.Error(<-started)
 		way.silent.Store(false)
-		r.start(s)
+		y.start(s)
 	})
 }

@@ -23,24 +23,24 @@ import (
 )
 
 func TestAnHourOfRetriesPassesInABubble(t *testing.T) {
-	withErrands(t, func(r errandRig) {
-		r.worker(r.store, sexton.Config{}, func(context.Context, *errandTask) error { return errors.New("not yet") })
-		task := r.ended(r.add("", sexton.MaxAttempts(14)))
-		require.Equal(r, []any{sexton.Failed, 14, "not yet"}, []any{task.State, task.Failures, task.LastError})
-		require.Greater(r, task.EndedAt.Sub(task.CreatedAt), time.Hour)
+	inYard(t, func(y *yard) {
+		y.worker(y.store, sexton.Config{}, func(context.Context, *yardTask) error { return errors.New("not yet") })
+		task := y.ended(y.enqueue("", sexton.MaxAttempts(14)))
+		y.Equal([]any{sexton.Failed, 14, "not yet"}, []any{task.State, task.Failures, task.LastError})
+		y.Greater(task.EndedAt.Sub(task.CreatedAt), time.Hour)
 
-		events, err := r.desk.History(r.Context(), task.ID)
-		require.NoError(r, err)
+		events, err := y.client.History(y.ctx, task.ID)
+		y.NoError(err)
 		for i := range 13 {
 			full, waited := min(time.Second<<i, time.Hour), events[2*i+3].At.Sub(events[2*i+2].At)
-			require.InDelta(r, full*7/8, waited, float64(full/8+time.Millisecond), "the wait after failure %d", i+1)
+			y.InDelta(full*7/8, waited, float64(full/8+time.Millisecond), "the wait after failure %d", i+1)
 		}
 	})
 }
 
 func TestWhatAHandlerReturnsDecidesWhatComesNext(t *testing.T) {
-	withErrands(t, func(r errandRig) {
-		r.worker(r.store, sexton.Config{PollInterval: time.Hour}, func(ctx context.Context, t *errandTask) error {
+	inYard(t, func(y *yard) {
+		y.worker(y.store, sexton.Config{PollInterval: time.Hour}, func(ctx context.Context, t *yardTask) error {
 			switch t.Args {
 			case "error":
 				return errors.New("again")
@@ -66,48 +66,48 @@ func TestWhatAHandlerReturnsDecidesWhatComesNext(t *testing.T) {
 			"slow":         "claimed 0s, timeout 5s, claimed 15s, timeout 20s, claimed 40s, timeout 45s",
 			"just in time": "claimed 0s, succeeded 5s",
 		} {
-			assert.Equal(r, want, r.story(r.add(what, sexton.MaxAttempts(3))), what)
+			assert.Equal(y.t, want, y.story(y.enqueue(what, sexton.MaxAttempts(3))), what)
 		}
-		assert.Equal(r, "claimed 1m30s, succeeded 1m30s", r.story(r.add("", sexton.After(90*time.Second))))
-		assert.Equal(r, "claimed 7s, succeeded 7s", r.story(r.add("", sexton.At(time.Now().Add(7*time.Second)))))
+		assert.Equal(y.t, "claimed 1m30s, succeeded 1m30s", y.story(y.enqueue("", sexton.After(90*time.Second))))
+		assert.Equal(y.t, "claimed 7s, succeeded 7s", y.story(y.enqueue("", sexton.At(time.Now().Add(7*time.Second)))))
 	})
 }
 
 func TestHigherPriorityRunsFirstAndEqualOnesInOrder(t *testing.T) {
-	withErrands(t, func(r errandRig) {
-		last := r.add("e", sexton.Priority(-1))
-		r.add("c")
-		r.add("b", sexton.Priority(1))
-		r.add("d")
-		r.add("a", sexton.Priority(1000))
+	inYard(t, func(y *yard) {
+		last := y.enqueue("e", sexton.Priority(-1))
+		y.enqueue("c")
+		y.enqueue("b", sexton.Priority(1))
+		y.enqueue("d")
+		y.enqueue("a", sexton.Priority(1000))
 		var order string
-		r.worker(r.store, sexton.Config{Workers: 1}, func(_ context.Context, t *errandTask) error {
+		y.worker(y.store, sexton.Config{Workers: 1}, func(_ context.Context, t *yardTask) error {
 			order += t.Args
 			return nil
 		})
-		r.ended(last)
-		require.Equal(r, "abcde", order)
+		y.ended(last)
+		y.Equal("abcde", order)
 	})
 }
 
 func TestQueueThatIsNotServedWaitsForAnotherProcess(t *testing.T) {
-	withErrands(t, func(r errandRig) {
-		r.worker(r.store, sexton.Config{Queues: map[string]int{"default": 0, "mine": 1}}, errandFor(0))
-		left, unknown, mine := r.add(""), r.add("", sexton.Queue("other")), r.add("", sexton.Queue("mine"))
+	inYard(t, func(y *yard) {
+		y.worker(y.store, sexton.Config{Queues: map[string]int{"default": 0, "mine": 1}}, lasting(0))
+		left, unknown, mine := y.enqueue(""), y.enqueue("", sexton.Queue("other")), y.enqueue("", sexton.Queue("mine"))
 		time.Sleep(time.Minute)
-		r.worker(r.store, sexton.Config{Queues: map[string]int{"other": 1}}, errandFor(0))
-		require.Equal(r, "claimed 0s, succeeded 0s", r.story(mine))
-		require.Equal(r, "claimed 1m0s, succeeded 1m0s", r.story(left))
-		require.Equal(r, "claimed 1m0s, succeeded 1m0s", r.story(unknown))
+		y.worker(y.store, sexton.Config{Queues: map[string]int{"other": 1}}, lasting(0))
+		y.Equal("claimed 0s, succeeded 0s", y.story(mine))
+		y.Equal("claimed 1m0s, succeeded 1m0s", y.story(left))
+		y.Equal("claimed 1m0s, succeeded 1m0s", y.story(unknown))
 	})
 }
 
 // No poll falls in this test, so a wake-up or a slot that is lost shows as a task that waits for one.
 func TestRoomIsNeitherExceededNorLostOverASlowAndFailingStore(t *testing.T) {
-	withErrands(t, func(r errandRig) {
-		st := &shakyStore{Store: r.store, onExchange: func(ctx context.Context, req store.ExchangeRequest) (store.ExchangeResult, error) {
+	inYard(t, func(y *yard) {
+		st := &flakyStore{Store: y.store, onExchange: func(ctx context.Context, req store.ExchangeRequest) (store.ExchangeResult, error) {
 			time.Sleep(rand.N(10 * time.Millisecond))
-			result, err := r.store.Exchange(ctx, req)
+			result, err := y.store.Exchange(ctx, req)
 			time.Sleep(rand.N(10 * time.Millisecond))
 			if rand.N(10) == 0 {
 				return store.ExchangeResult{}, errors.New("the reply was lost")
@@ -116,7 +116,7 @@ func TestRoomIsNeitherExceededNorLostOverASlowAndFailingStore(t *testing.T) {
 		}}
 		var mu sync.Mutex
 		running, peak, runs := map[string]int{}, map[string]int{}, map[string]int{}
-		track := func(t *errandTask, change int) {
+		track := func(t *yardTask, change int) {
 			mu.Lock()
 			defer mu.Unlock()
 			runs[t.ID] += max(change, 0)
@@ -125,7 +125,7 @@ func TestRoomIsNeitherExceededNorLostOverASlowAndFailingStore(t *testing.T) {
 				peak[room] = max(peak[room], running[room])
 			}
 		}
-		handler := func(_ context.Context, t *errandTask) error {
+		handler := func(_ context.Context, t *yardTask) error {
 			track(t, +1)
 			defer track(t, -1)
 			if t.Args == "long" {
@@ -135,30 +135,30 @@ func TestRoomIsNeitherExceededNorLostOverASlowAndFailingStore(t *testing.T) {
 			return nil
 		}
 		narrow := sexton.NewKind[string]("narrow")
-		s := r.scheduler(st, sexton.Config{Workers: 5, Queues: map[string]int{"side": 3}, PollInterval: 24 * time.Hour})
-		sexton.Register(s, errand, handler)
+		s := y.scheduler(st, sexton.Config{Workers: 5, Queues: map[string]int{"side": 3}, PollInterval: 24 * time.Hour})
+		sexton.Register(s, yardJob, handler)
 		sexton.Register(s, narrow, handler, sexton.Concurrency(2))
-		r.start(s)
+		y.start(s)
 
 		for _, what := range []string{"", "", "", "", "long"} {
 			var ids []string
 			for range 100 {
-				kind, queue := []sexton.Kind[string]{errand, narrow}[rand.N(2)], []string{"default", "side"}[rand.N(2)]
-				receipt, err := s.Enqueue(r.Context(), kind.With(what, sexton.Queue(queue)))
-				require.NoError(r, err)
+				kind, queue := []sexton.Kind[string]{yardJob, narrow}[rand.N(2)], []string{"default", "side"}[rand.N(2)]
+				receipt, err := s.Enqueue(y.ctx, kind.With(what, sexton.Queue(queue)))
+				y.NoError(err)
 				ids = append(ids, receipt.ID)
 				time.Sleep(rand.N(15 * time.Millisecond))
 			}
 			for _, id := range ids {
-				r.ended(id)
+				y.ended(id)
 				mu.Lock()
-				assert.Equal(r, 1, runs[id])
+				assert.Equal(y.t, 1, runs[id])
 				mu.Unlock()
 			}
 			mu.Lock()
-			assert.True(r, peak["default"] <= 5 && peak["side"] <= 3 && peak["narrow"] <= 2, peak)
+			assert.True(y.t, peak["default"] <= 5 && peak["side"] <= 3 && peak["narrow"] <= 2, peak)
 			if what == "long" {
-				assert.Equal(r, []int{5, 3, 2}, []int{peak["default"], peak["side"], peak["narrow"]})
+				assert.Equal(y.t, []int{5, 3, 2}, []int{peak["default"], peak["side"], peak["narrow"]})
 			}
 			clear(peak)
 			mu.Unlock()
@@ -167,56 +167,56 @@ func TestRoomIsNeitherExceededNorLostOverASlowAndFailingStore(t *testing.T) {
 }
 
 func TestWhatHappensDuringAnExchangeWaitsForNoPoll(t *testing.T) {
-	withErrands(t, func(r errandRig) {
-		slow := &shakyStore{Store: r.store, onExchange: func(ctx context.Context, req store.ExchangeRequest) (store.ExchangeResult, error) {
+	inYard(t, func(y *yard) {
+		slow := &flakyStore{Store: y.store, onExchange: func(ctx context.Context, req store.ExchangeRequest) (store.ExchangeResult, error) {
 			defer time.Sleep(time.Second)
-			return r.store.Exchange(ctx, req)
+			return y.store.Exchange(ctx, req)
 		}}
 		narrow := sexton.NewKind[string]("narrow")
-		s := r.scheduler(slow, sexton.Config{Workers: 1, Queues: map[string]int{"side": 1}, PollInterval: time.Hour})
-		sexton.Register(s, errand, errandFor(time.Minute))
-		sexton.Register(s, narrow, errandFor(0), sexton.Concurrency(1))
-		r.start(s)
-		first := r.add("") // the first exchange has all the room, and has found nothing
+		s := y.scheduler(slow, sexton.Config{Workers: 1, Queues: map[string]int{"side": 1}, PollInterval: time.Hour})
+		sexton.Register(s, yardJob, lasting(time.Minute))
+		sexton.Register(s, narrow, lasting(0), sexton.Concurrency(1))
+		y.start(s)
+		first := y.enqueue("") // the first exchange has all the room, and has found nothing
 
 		// The next exchange gets the kind's room, and the one after it the room that the first task leaves in the queue.
 		time.Sleep(61500 * time.Millisecond)
-		second, err := s.Enqueue(r.Context(), narrow.With(""))
-		require.NoError(r, err)
-		require.Equal(r, "claimed 1s, succeeded 1m2s", r.story(first))
-		require.Equal(r, "claimed 1.5s, succeeded 2.5s", r.story(second.ID))
+		second, err := s.Enqueue(y.ctx, narrow.With(""))
+		y.NoError(err)
+		y.Equal("claimed 1s, succeeded 1m2s", y.story(first))
+		y.Equal("claimed 1.5s, succeeded 2.5s", y.story(second.ID))
 	})
 }
 
 func TestLargeResultsAreSettledInSeveralExchanges(t *testing.T) {
-	withErrands(t, func(r errandRig) {
-		st := &shakyStore{Store: r.store, onExchange: func(ctx context.Context, req store.ExchangeRequest) (store.ExchangeResult, error) {
-			assert.LessOrEqual(r, len(req.Outcomes), 34)
-			return r.store.Exchange(ctx, req)
+	inYard(t, func(y *yard) {
+		st := &flakyStore{Store: y.store, onExchange: func(ctx context.Context, req store.ExchangeRequest) (store.ExchangeResult, error) {
+			assert.LessOrEqual(y.t, len(req.Outcomes), 34)
+			return y.store.Exchange(ctx, req)
 		}}
 		large := make([]byte, 750_000)
-		r.worker(st, sexton.Config{}, func(_ context.Context, t *errandTask) error {
+		y.worker(st, sexton.Config{}, func(_ context.Context, t *yardTask) error {
 			time.Sleep(time.Second)
 			return t.SetResult(large)
 		})
 		var ids []string
 		for range 40 {
-			ids = append(ids, r.add(""))
+			ids = append(ids, y.enqueue(""))
 		}
 		st.down.Store(true)
 		time.Sleep(3 * time.Second)
 		st.down.Store(false)
 		for _, id := range ids {
-			require.Len(r, r.ended(id).Result, 1_000_002)
+			y.Len(y.ended(id).Result, 1_000_002)
 		}
 	})
 }
 
 func TestMiddlewareWrapsInOrderAndHasTheLastWord(t *testing.T) {
-	withErrands(t, func(r errandRig) {
+	inYard(t, func(y *yard) {
 		type pathKey struct{}
 		var path string
-		s := r.scheduler(r.store, sexton.Config{})
+		s := y.scheduler(y.store, sexton.Config{})
 		for _, name := range []string{"outer", "inner"} {
 			s.Use(func(ctx context.Context, _ sexton.TaskInfo, next func(context.Context) error) error {
 				before, _ := ctx.Value(pathKey{}).(string)
@@ -226,23 +226,23 @@ func TestMiddlewareWrapsInOrderAndHasTheLastWord(t *testing.T) {
 				return next(ctx, []sexton.Spec{specs[0].With(sexton.Meta("last", name))})
 			})
 		}
-		sexton.Register(s, errand, func(ctx context.Context, _ *errandTask) error {
+		sexton.Register(s, yardJob, func(ctx context.Context, _ *yardTask) error {
 			path = ctx.Value(pathKey{}).(string)
 			return sexton.Permanent(errors.New("handler"))
 		})
-		r.start(s)
-		receipt, err := s.Enqueue(r.Context(), errand.With(""))
-		require.NoError(r, err)
-		task := r.ended(receipt.ID)
-		require.Equal(r, []string{"outer inner ", "outer: inner: handler", "inner"}, []string{path, task.LastError, task.Meta["last"]})
-		require.Panics(r, func() { s.Use(nil) })
-		require.Panics(r, func() { sexton.Register(s, errand, errandFor(0)) })
+		y.start(s)
+		receipt, err := s.Enqueue(y.ctx, yardJob.With(""))
+		y.NoError(err)
+		task := y.ended(receipt.ID)
+		y.Equal([]string{"outer inner ", "outer: inner: handler", "inner"}, []string{path, task.LastError, task.Meta["last"]})
+		y.Panics(func() { s.Use(nil) })
+		y.Panics(func() { sexton.Register(s, yardJob, lasting(0)) })
 	})
 }
 
 func TestLogIsQuietAboutHealthyWorkAndNeverAboutAFailure(t *testing.T) {
-	withErrands(t, func(r errandRig) {
-		handler := func(_ context.Context, t *errandTask) error {
+	inYard(t, func(y *yard) {
+		handler := func(_ context.Context, t *yardTask) error {
 			if t.Args == "fail" {
 				return errors.New("failed")
 			} else if t.Attempt == 1 {
@@ -250,72 +250,72 @@ func TestLogIsQuietAboutHealthyWorkAndNeverAboutAFailure(t *testing.T) {
 			}
 			return nil
 		}
-		log := new(errandLog)
-		s := r.worker(r.store, sexton.Config{Logger: slog.New(log)}, handler)
-		r.ended(r.add(""))
-		require.Empty(r, log.take())
-		r.ended(r.add("fail", sexton.MaxAttempts(2)))
-		require.NoError(r, s.Stop(r.Context()))
-		require.Equal(r, []string{"WARN sexton: attempt failed, and the task will run again", "ERROR sexton: task failed"}, log.take())
+		log := new(logRecorder)
+		s := y.worker(y.store, sexton.Config{Logger: slog.New(log)}, handler)
+		y.ended(y.enqueue(""))
+		y.Empty(log.take())
+		y.ended(y.enqueue("fail", sexton.MaxAttempts(2)))
+		y.NoError(s.Stop(y.ctx))
+		y.Equal([]string{"WARN sexton: attempt failed, and the task will run again", "ERROR sexton: task failed"}, log.take())
 
-		log = &errandLog{level: slog.LevelDebug}
-		r.desk = r.worker(r.store, sexton.Config{Logger: slog.New(log)}, handler)
-		r.ended(r.add(""))
-		require.ElementsMatch(r, []string{"DEBUG sexton: task pending", "DEBUG sexton: task running",
+		log = &logRecorder{level: slog.LevelDebug}
+		y.client = y.worker(y.store, sexton.Config{Logger: slog.New(log)}, handler)
+		y.ended(y.enqueue(""))
+		y.ElementsMatch([]string{"DEBUG sexton: task pending", "DEBUG sexton: task running",
 			"DEBUG sexton: task pending", "DEBUG sexton: task running", "DEBUG sexton: task done"}, log.take())
 	})
 }
 
 func TestMemoryStoreRefusesTransactionsAndNeverPretends(t *testing.T) {
-	withErrands(t, func(r errandRig) {
-		for _, tx := range []*sexton.TxEnqueuer{r.desk.WithTx(struct{ pgx.Tx }{}), r.desk.WithSQLTx(new(sql.Tx)), r.desk.WithTx(nil), r.desk.WithSQLTx(nil)} {
-			_, err := tx.Enqueue(r.Context(), errand.With("", sexton.ID("id")))
-			require.ErrorIs(r, err, errors.ErrUnsupported)
+	inYard(t, func(y *yard) {
+		for _, tx := range []*sexton.TxEnqueuer{y.client.WithTx(struct{ pgx.Tx }{}), y.client.WithSQLTx(new(sql.Tx)), y.client.WithTx(nil), y.client.WithSQLTx(nil)} {
+			_, err := tx.Enqueue(y.ctx, yardJob.With("", sexton.ID("id")))
+			y.ErrorIs(err, errors.ErrUnsupported)
 		}
-		_, err := r.desk.Get(r.Context(), "id")
-		require.ErrorIs(r, err, sexton.ErrNotFound)
+		_, err := y.client.Get(y.ctx, "id")
+		y.ErrorIs(err, sexton.ErrNotFound)
 
-		r.worker(r.store, sexton.Config{}, func(ctx context.Context, t *errandTask) error {
-			assert.ErrorIs(r, t.CompleteSQL(ctx, new(sql.DB), nil), errors.ErrUnsupported)
+		y.worker(y.store, sexton.Config{}, func(ctx context.Context, t *yardTask) error {
+			assert.ErrorIs(y.t, t.CompleteSQL(ctx, new(sql.DB), nil), errors.ErrUnsupported)
 			err := t.Complete(ctx, nil)
-			assert.ErrorIs(r, err, errors.ErrUnsupported)
+			assert.ErrorIs(y.t, err, errors.ErrUnsupported)
 			return err
 		})
-		require.Equal(r, "claimed 0s, error 0s", r.story(r.add("", sexton.MaxAttempts(1))))
-		require.ErrorIs(r, new(errandTask).Complete(r.Context(), nil), errors.ErrUnsupported)
+		y.Equal("claimed 0s, error 0s", y.story(y.enqueue("", sexton.MaxAttempts(1))))
+		y.ErrorIs(new(yardTask).Complete(y.ctx, nil), errors.ErrUnsupported)
 	})
 }
 
 func TestBadConfigAndBadRegistrationNameWhatIsWrong(t *testing.T) {
-	withErrands(t, func(r errandRig) {
+	inYard(t, func(y *yard) {
 		_, err := sexton.NewScheduler(nil, sexton.Config{})
-		require.ErrorContains(r, err, "NewMemoryStore")
-		_, err = sexton.NewReaper(r.store, sexton.ReaperConfig{Lease: -1})
-		require.ErrorIs(r, err, sexton.ErrInvalid)
+		y.ErrorContains(err, "NewMemoryStore")
+		_, err = sexton.NewReaper(y.store, sexton.ReaperConfig{Lease: -1})
+		y.ErrorIs(err, sexton.ErrInvalid)
 		for want, cfg := range map[string]sexton.Config{
 			"Name": {Name: "a\nb"}, "Workers": {Workers: -1}, "Lease": {Lease: 30}, "PollInterval": {PollInterval: -1}, "DrainTimeout": {DrainTimeout: -1},
 			`Queues["q"]`: {Queues: map[string]int{"q": -1}}, "queue is empty": {Queues: map[string]int{"": 1}},
 		} {
-			_, err := sexton.NewScheduler(r.store, cfg)
-			require.ErrorIs(r, err, sexton.ErrInvalid)
-			require.ErrorContains(r, err, want)
+			_, err := sexton.NewScheduler(y.store, cfg)
+			y.ErrorIs(err, sexton.ErrInvalid)
+			y.ErrorContains(err, want)
 		}
 
-		other, fn := sexton.NewKind[string]("other"), errandFor(0)
+		other, fn := sexton.NewKind[string]("other"), lasting(0)
 		for want, register := range map[string]func(*sexton.Scheduler){
-			"more than once":  func(s *sexton.Scheduler) { sexton.Register(s, errand, fn) },
+			"more than once":  func(s *sexton.Scheduler) { sexton.Register(s, yardJob, fn) },
 			"handler is nil":  func(s *sexton.Scheduler) { sexton.Register(s, other, nil) },
 			"made by NewKind": func(s *sexton.Scheduler) { sexton.Register(s, sexton.Kind[string]{}, fn) },
 			"kind is empty":   func(s *sexton.Scheduler) { sexton.Register(s, sexton.NewKind[string](""), fn) },
 			"Concurrency":     func(s *sexton.Scheduler) { sexton.Register(s, other, fn, sexton.Concurrency(0)) },
 			"Timeout":         func(s *sexton.Scheduler) { sexton.Register(s, other, fn, sexton.Timeout(-1)) },
 		} {
-			s := r.scheduler(r.store, sexton.Config{})
-			sexton.Register(s, errand, fn)
+			s := y.scheduler(y.store, sexton.Config{})
+			sexton.Register(s, yardJob, fn)
 			register(s)
-			err := s.Start(r.Context())
-			require.ErrorIs(r, err, sexton.ErrInvalid)
-			require.ErrorContains(r, err, want)
+			err := s.Start(y.ctx)
+			y.ErrorIs(err, sexton.ErrInvalid)
+			y.ErrorContains(err, want)
 		}
 	})
 }
@@ -335,20 +335,20 @@ func TestKindWhoseFieldsJSONWouldDropIsRefused(t *testing.T) {
 }
 
 func TestLongAttemptKeepsNoOtherPayloadAlive(t *testing.T) {
-	withErrands(t, func(r errandRig) {
-		r.add("long")
-		r.add(strings.Repeat("x", 100_000))
+	inYard(t, func(y *yard) {
+		y.enqueue("long")
+		y.enqueue(strings.Repeat("x", 100_000))
 		var short weak.Pointer[byte]
-		r.worker(r.store, sexton.Config{}, func(ctx context.Context, t *errandTask) error {
+		y.worker(y.store, sexton.Config{}, func(ctx context.Context, t *yardTask) error {
 			if t.Args == "long" {
-				return errandFor(time.Minute)(ctx, t)
+				return lasting(time.Minute)(ctx, t)
 			}
 			short = weak.Make(&t.Payload[0])
 			return nil
 		})
 		runtime.GC()
-		require.NotZero(r, short)
-		require.Nil(r, short.Value())
+		y.NotZero(short)
+		y.Nil(short.Value())
 		time.Sleep(time.Minute)
 	})
 }
