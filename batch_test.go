@@ -244,6 +244,18 @@ func TestMiddlewareWrapsEachCallOfABatchHandlerAndStepsAreRefused(t *testing.T) 
 	})
 }
 
+func TestTaskOfABatchIsNotDoneAfterItsOwnCompleteWasRefused(t *testing.T) {
+	inYard(t, func(y *yard) {
+		y.addEach("ab")
+		y.serveBatches(y.store, 10, 0, func(ctx context.Context, b *jobBatch) error {
+			y.ErrorIs(b.Tasks[0].Complete(ctx, nil), sexton.ErrInvalid)
+			return nil
+		})
+		y.Equal("failed 1, done 0", y.statesOf("ab"))
+		y.Contains(y.get("a").LastError, "use Batch.Complete")
+	})
+}
+
 // The tasks fail, panic, snooze and are canceled at random, while exchanges lose their replies.
 func TestBatchesLoseNoTaskAndNoSlot(t *testing.T) {
 	inYard(t, func(y *yard) {

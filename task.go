@@ -32,6 +32,7 @@ type Task[T any] struct {
 // While the database is away, Complete waits for it for about a lease. It calls fn at most once.
 // [ErrLeaseLost] says that the task was canceled or taken over, and that nothing changed.
 // On a [MemoryStore], the error matches [errors.ErrUnsupported] and fn is not called.
+// In a batch handler it is refused: use [Batch.Complete].
 func (t *Task[T]) Complete(ctx context.Context, fn func(pgx.Tx) error) error {
 	return complete(ctx, t.attempt, fn)
 }

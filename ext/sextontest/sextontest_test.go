@@ -171,6 +171,31 @@ func TestBatchCompleteSettlesAllButTheFailed(t *testing.T) {
 	require.Equal(t, []string{"a", "b"}, db.committed)
 }
 
+func TestBatchCompleteWritesNothingIfATaskWasCanceledOrAllHaveFailed(t *testing.T) {
+	db, st, s := setUp(t)
+	sexton.RegisterBatch(s, charge, 10, 0, func(ctx context.Context, b *sexton.Batch[string]) error {
+		_ = b.Complete(context.WithoutCancel(ctx), func(tx pgx.Tx) error {
+			for _, task := range b.Tasks {
+				_, _ = tx.Exec(ctx, task.Args)
+				switch task.Args {
+				case "canceled":
+					_, _ = s.Cancel(ctx, task.ID)
+				case "bad":
+					b.Fail(task, errors.New("declined"))
+				}
+			}
+			return nil
+		})
+		return nil
+	})
+	add(t, s, "a", "canceled", "b")
+	st.RunUntilIdle(t, s)
+	add(t, s, "bad")
+	st.RunUntilIdle(t, s)
+	require.Equal(t, []string{"a done", "canceled canceled", "b done", "bad failed"}, states(t, s, charge))
+	require.Equal(t, []string{"a", "b"}, db.committed)
+}
+
 func TestWorkflowRunsUpToEachWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db, st, s := setUp(t)

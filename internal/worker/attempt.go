@@ -37,7 +37,7 @@ type Attempt struct {
 	revoked      bool // the hold is gone, through a cancel or a recovery
 	ended        bool
 
-	// The worker's lock guards these.
+	// These are set as it ends, and then belong to the exchange that has it.
 	resent  bool
 	logged  bool // its end is in the log already
 	outcome store.Outcome

@@ -67,21 +67,23 @@ func (a *Attempt) Fail(member *Attempt, err error) {
 	})
 }
 
+func (a *Attempt) triedComplete() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.storeErr != nil
+}
+
 func (a *Attempt) hasEnded() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.ended
 }
 
-// latestCall returns nil until the batch has started.
-func (b *batch) latestCall() *Attempt {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.call
-}
-
 func (b *batch) abandon() {
-	if call := b.latestCall(); call != nil && !call.hasEnded() {
+	b.mu.Lock()
+	call := b.call
+	b.mu.Unlock()
+	if call != nil && !call.hasEnded() {
 		call.abandon()
 	}
 }
@@ -142,6 +144,8 @@ func (b *batch) callEnded(call *Attempt, outcome store.Outcome) {
 			member.outcome, ended = own, append(ended, member)
 		} else if member.outcome = outcome; member.checkHold() != nil {
 			ended = append(ended, member)
+		} else if outcome.Reason == store.ReasonSucceeded && member.triedComplete() { // done would lose those writes
+			member.outcome, ended = store.Outcome{Reason: store.ReasonPermanent, Error: errMemberComplete.Error()}, append(ended, member)
 		} else {
 			undecided = append(undecided, member)
 		}
@@ -250,11 +254,9 @@ func (a *Attempt) beginMemberCommits() (members []*Attempt, outcomes []store.Out
 			continue
 		}
 		member.mu.Lock()
-		if !member.completed {
-			member.committing = true
-			members = append(members, member)
-			outcomes = append(outcomes, store.Outcome{Hold: member.Hold, Reason: store.ReasonSucceeded, Result: member.result})
-		}
+		member.committing = true
+		members = append(members, member)
+		outcomes = append(outcomes, store.Outcome{Hold: member.Hold, Reason: store.ReasonSucceeded, Result: member.result})
 		member.mu.Unlock()
 	}
 	if len(members) == 0 { // nothing would fence the writes

@@ -12,11 +12,16 @@ import (
 	"github.com/sexton/sexton/store"
 )
 
+var errMemberComplete = fmt.Errorf("%w: a task of a batch cannot Complete by itself: use Batch.Complete", store.ErrInvalid)
+
 // Complete commits the host's writes together with the attempt's success.
 // In a call of a batch handler, that is the success of each member that has not been failed.
 func (a *Attempt) Complete(ctx context.Context, db *sql.DB, write func(tx any) error) error {
 	if err := a.Halted(); err != nil {
 		return err
+	}
+	if a.isMember() {
+		return a.noteComplete(errMemberComplete, nil)
 	}
 	var (
 		hostErr  error
@@ -48,19 +53,15 @@ func (a *Attempt) Complete(ctx context.Context, db *sql.DB, write func(tx any) e
 		member.committing = member.completed
 		member.mu.Unlock()
 	}
-	storeFailed, err := a.noteComplete(err, hostErr)
-	if storeFailed && a.isMember() { // the batch's success must not pass for this task's
-		a.batch.latestCall().Fail(a, err)
-	}
-	return err
+	return a.noteComplete(err, hostErr)
 }
 
 // noteComplete keeps what judge needs to know of a Complete, and returns its error for the handler.
-func (a *Attempt) noteComplete(err, hostErr error) (storeFailed bool, _ error) {
+func (a *Attempt) noteComplete(err, hostErr error) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.completed { // by an earlier call
-		return false, err
+		return err
 	}
 	// ErrLeaseLost promises that nothing changed, which is known only if the commit was never sent.
 	if err != nil && !a.committing && errors.Is(context.Cause(a.ctx), store.ErrLeaseLost) && !errors.Is(err, store.ErrLeaseLost) {
@@ -73,7 +74,7 @@ func (a *Attempt) noteComplete(err, hostErr error) (storeFailed bool, _ error) {
 	if a.part != nil && errors.Is(a.storeErr, store.ErrLeaseLost) && a.batch.ctx.Err() == nil { // a member's hold is gone
 		a.revoked = true
 	}
-	return a.storeErr != nil, err
+	return err
 }
 
 // CompleteStep commits the host's writes together with a step, which is then done with write's result.
