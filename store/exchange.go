@@ -17,19 +17,24 @@ type Handler struct {
 	// and key that has a lower Seq, whatever that one's queue, priority and RunAt.
 	KeyLimit int
 	// Interval and Burst are a token bucket shared by all workers. It starts full, holds
-	// Burst tokens and gains one each Interval. Each claimed task takes one.
+	// Burst tokens and gains one each Interval. Each claimed task takes one. With FeatureSafeguards, a claim
+	// under another rate finds as many tokens missing as before, up to its Burst, and regains them at its own pace.
 	Interval time.Duration
 	Burst    int
-	// TenantLimit is the most tasks of one tenant that run at once on all workers. TenantInterval and TenantBurst
-	// are a token bucket for each tenant. Tasks without a tenant are free of both. They belong to FeatureTenants.
+	// TenantLimit is the most tasks of one tenant that run at once on all workers. It counts the running attempts
+	// that were claimed under a TenantLimit of any size. TenantInterval and TenantBurst are a token bucket
+	// for each tenant. Tasks without a tenant are free of both. They belong to FeatureTenants.
 	TenantLimit    int
 	TenantInterval time.Duration
 	TenantBurst    int
 	// BatchSize, if set, has the kind's tasks claimed in batches of at most that many. It belongs to FeatureBatches.
 	//
 	// A batch's tasks share a lane, a tenant and a key, or the lack of one. A batch is claimed once BatchSize of them
-	// are due, or the first has been due for BatchWait. A suspect is a batch by itself, and does not wait. A batch
-	// counts as one task for the room of a request, and for each limit and rate above, until all of its tasks are settled.
+	// are due, or one has been due for BatchWait. Those that are set aside for their key count too. Under a KeyLimit of 1
+	// they are the key's first pending tasks, with no gap. A Store may cut a batch of many megabytes short.
+	//
+	// A suspect is a batch by itself, and does not wait. A batch counts as one task for the room
+	// of a request, and for each limit and rate above, until all of its tasks are settled.
 	BatchSize int
 	BatchWait time.Duration
 	// OnFailed asks for a follow-up task if an attempt claimed here leads to failed, in any way.
@@ -49,7 +54,8 @@ type Handler struct {
 //
 // A worker whose lease has lapsed, or whose Token is void, claims nothing. Any other claims
 // pending tasks whose RunAt has come, of its Handlers' kinds, as far as the room, the limits
-// and the pauses allow. It may take fewer while other claims are under way: Next, or else a Poll, finds the rest.
+// and the pauses allow. It may take fewer while other claims are under way, or to keep its reply small
+// or its cost bounded: Next, or else a Poll, finds the rest.
 //
 // Tasks wait in lanes, one for each kind, queue, priority and tier. The tiers, from first to
 // last, are: suspects; tasks whose last change was interrupted, unseen or worker_lost; the
@@ -59,13 +65,17 @@ type Handler struct {
 //
 // A task that a claim finds blocked by a KeyLimit is set aside, and the due tasks behind it in its key may be too.
 // When its key has room again, it becomes due anew. That may take one more Exchange by a worker with the limit, or one Recover.
+// The same goes for a tenant under a TenantLimit, whose tasks keep their order. With FeatureSafeguards, a worker
+// whose limits are looser than those that held a task back gets that task after its next Poll.
 //
 // With FeatureTenants, the tenants of a lane take turns in place of that order: a tenant with a task that may run
 // waits for only a few tasks of each other tenant, however many they have. Each tenant's own tasks keep their order, and
 // the tasks without a tenant are one more tenant. No room stays unused for the sake of a turn.
 //
 // When a claim reaches a debounced task, all the pending debounced tasks of that kind and key
-// are superseded, except for the one with the highest Seq.
+// are superseded, except for the one with the highest Seq. With FeatureSafeguards that one is superseded too,
+// if one with a higher Seq has been claimed before. A Store remembers such a claim for a day, and then for
+// as long as it keeps that task or an earlier one that was claimed.
 type ExchangeRequest struct {
 	_      [0]func()
 	Worker string
@@ -94,7 +104,7 @@ type ExchangeResult struct {
 	States []State
 	// Tasks were claimed, and are held under the request's Token. They are in the order of their claiming.
 	Tasks []Task
-	// Batches holds, in place of Tasks, what was claimed of the kinds that have a BatchSize.
+	// Batches holds, in place of Tasks, what was claimed of the kinds that have a BatchSize. Each is ordered by Seq.
 	Batches [][]Task
 	// Next is how soon an Exchange could claim more with the room that this one left unused:
 	// 0 for at once, Forever if the Store knows of nothing. It may be too early, and is never too

@@ -11,16 +11,6 @@ import (
 	"github.com/sexton/sexton/store"
 )
 
-// taskParams is the arguments of format 1's enqueue function from ids on, as parameters $1 to $15.
-const taskParams = `$1::text[], $2::bytea[], $3::text[], $4::text[], $5::timestamptz[], $6::bigint[],
-	$7::integer[], $8::text[], $9::text[], $10::integer[], $11::boolean[], $12::integer[], $13::integer[], $14::bigint[], $15::bigint[]`
-
-// taskArgs returns the values of taskParams, followed by more.
-func taskArgs(tasks []store.NewTask, more ...any) []any {
-	columns := newTasksArgs(tasks)
-	return slices.Concat(columns[1:4], columns[5:], more)
-}
-
 // newTasks makes a value of the SQL type new_tasks from newTasksArgs. Each $ still lacks its number.
 const newTasks = `row($::integer[], $::text[], $::bytea[], $::text[], $::text[], null, $::text[], $::timestamptz[], $::bigint[],
 	$::integer[], $::text[], $::text[], $::integer[], $::boolean[], $::integer[], $::integer[], $::bigint[], $::bigint[])::sexton.new_tasks`

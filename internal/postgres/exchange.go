@@ -15,7 +15,7 @@ type claimState struct {
 	notes noteReader
 	// cacheGeneration grows whenever a front may be wrong in a way that no hint names: after a HintPoll, or an exchange that failed.
 	cacheGeneration atomic.Int64
-	polls           sync.Map // worker ID to *claimer
+	claimers        sync.Map // worker ID to *claimer
 	// expectDuplicates counts down the large enqueues that still expect a taken ID, since one was last met.
 	expectDuplicates atomic.Int64
 }
@@ -42,15 +42,15 @@ func (c *claimState) claimerFor(req *store.ExchangeRequest) *claimer {
 	if len(req.Handlers) == 0 {
 		return new(claimer)
 	}
-	known, ok := c.polls.Load(req.Worker)
+	known, ok := c.claimers.Load(req.Worker)
 	if !ok {
-		known, _ = c.polls.LoadOrStore(req.Worker, new(claimer))
+		known, _ = c.claimers.LoadOrStore(req.Worker, new(claimer))
 	}
 	return known.(*claimer)
 }
 
 // forgetWorker drops what is remembered of a worker that has ended.
-func (c *claimState) forgetWorker(id string) { c.polls.Delete(id) }
+func (c *claimState) forgetWorker(id string) { c.claimers.Delete(id) }
 
 // Exchange implements [store.Store]. With nothing to settle and no lane due, it makes no round trip.
 func (s *Store) Exchange(ctx context.Context, req store.ExchangeRequest) (store.ExchangeResult, error) {

@@ -165,9 +165,7 @@ func TestOpenSnapshotSlowsNoClaimAndHidesNoLateCommit(t *testing.T) {
 	})
 	await(t, "all have run", func() bool { return ran.Load() >= n })
 	require.NoError(t, worker.Stop(t.Context()))
-	await(t, "its connections have reported their work", func() bool {
-		return db.count(t, `select count(*) from pg_stat_activity where datname = current_database() and application_name = 'measured'`) == 0
-	})
+	db.awaitGone(t, "measured")
 	require.EqualValues(t, n, ran.Load())
 	// Claims that started at the head of the index would read 125 entries for each task.
 	entries := db.count(t, `select pg_stat_get_tuples_returned('sexton.ready_by_lane'::regclass)`)
