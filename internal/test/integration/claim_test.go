@@ -150,7 +150,7 @@ func TestDebouncedBurstsCauseNoDeadlockAndNeverRunAnOlderTask(t *testing.T) {
 	}
 	s := newScheduler(t, db.Store, flowConfig)
 	for range 5 {
-		ids := enqueueNumbered(t, s, 300, func(i int) []sexton.Option {
+		ids := enqueueFlow(t, s, 300, func(i int) []sexton.Option {
 			return []sexton.Option{sexton.Key(strconv.Itoa(i % keys)), sexton.Debounce(10 * time.Millisecond)}
 		})
 		for _, id := range ids[300-keys:] {
@@ -237,7 +237,7 @@ func TestTasksInThousandsOfLanesAreHeardOfAndRunByPriority(t *testing.T) {
 	db := newDatabase(t)
 	c := newClaimant(t, db.Store, "w", store.Handler{Kind: flowJob.Name()})
 	c.claim(t, 1)
-	enqueueNumbered(t, newScheduler(t, db.Store, sexton.Config{}), n, func(i int) []sexton.Option { return []sexton.Option{sexton.Priority(i - 1000)} })
+	enqueueFlow(t, newScheduler(t, db.Store, sexton.Config{}), n, func(i int) []sexton.Option { return []sexton.Option{sexton.Priority(i - 1000)} })
 	for priority := n - 1000; priority > -1000; {
 		tasks := c.claim(t, 200).Tasks
 		require.NotEmpty(t, tasks)

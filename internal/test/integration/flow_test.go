@@ -129,13 +129,13 @@ func TestSchedulersShareARateLimit(t *testing.T) {
 func TestSnoozeKindPauseAndDebounceHoldAcrossSchedulers(t *testing.T) {
 	t.Parallel()
 	s := flowFleet(t, newDatabase(t), func(_ context.Context, task *flowTask) error {
-		if task.Args == 429 {
+		if task.Args == 429 && task.Attempt == 1 {
 			return sexton.SnoozeKind(time.Hour)
 		}
 		return task.SetResult(task.Args)
 	})
 	snoozed := enqueue(t, s, flowJob.With(429))
-	await(t, "the task is snoozed", func() bool { return flowCause(t, s, snoozed) == sexton.CauseScheduled })
+	await(t, "the task is snoozed", func() bool { return flowCause(t, s, snoozed) == sexton.CausePaused })
 	var burst []string
 	for i := range 5 {
 		burst = append(burst, enqueue(t, s, flowJob.With(i, sexton.Key("k"), sexton.Debounce(0))))

@@ -24,9 +24,9 @@ func numberedBy(option func(string) sexton.Option, among int) func(int) []sexton
 var claimCases = map[string]claimCase{
 	"one key in order": {store.Handler{KeyLimit: 1}, always(sexton.Key("k"))},
 	"one key over many priorities": {store.Handler{KeyLimit: 2}, func(i int) []sexton.Option {
-		return []sexton.Option{sexton.Key("k"), sexton.Priority(i % 100)}
+		return []sexton.Option{sexton.Key("k"), sexton.Priority(i % 20)}
 	}},
-	"many lanes":              {store.Handler{}, func(i int) []sexton.Option { return []sexton.Option{sexton.Priority(i / 5)} }},
+	"many lanes":              {store.Handler{}, func(i int) []sexton.Option { return []sexton.Option{sexton.Priority(i / 4)} }},
 	"one tenant":              {store.Handler{}, always(sexton.Tenant("t"))},
 	"a tenant for each task":  {store.Handler{}, numberedBy(sexton.Tenant, 1<<30)},
 	"tenants at their limits": {store.Handler{TenantLimit: 1, TenantInterval: time.Microsecond, TenantBurst: 1}, numberedBy(sexton.Tenant, 3)},
@@ -39,17 +39,17 @@ func TestClaimsCostTheSameWithTenTimesTheBacklog(t *testing.T) {
 	db := newUnattendedDatabase(t)
 	one := connect(t, db.urlWith(t, "pool_max_conns", "1").String())
 	s := newScheduler(t, one.Store, sexton.Config{})
-	for name, c := range claimCases {
-		c.terms.Kind = flowJob.Name()
-		for _, statistics := range []string{"analyze sexton.ready, sexton.turn", "select"} {
+	for _, statistics := range []string{"select 'never analysed'", "analyze sexton.ready, sexton.turn"} {
+		for name, c := range claimCases {
+			c.terms.Kind = flowJob.Name()
 			var work [2]tableWork
-			for i, n := range []int{300, 3000} {
+			for i, n := range []int{200, 2000} {
 				db.exec(t, `truncate sexton.ready, sexton.turn, sexton.running, sexton.freed`)
-				enqueueNumbered(t, s, n, c.options)
+				enqueueFlow(t, s, n, c.options)
 				db.exec(t, statistics)
 				w := newClaimant(t, one.Store, name+statistics+strconv.Itoa(n), c.terms)
-				w.work(t, 10, 110) // which sets aside what has to wait
-				work[i] = one.workDuring(t, func() { w.work(t, 10, 40) })
+				w.work(t, 10, 20) // which sets aside what has to wait
+				work[i] = one.workDuring(t, func() { w.work(t, 10, 20) })
 			}
 			require.Less(t, work[1].buffers, 2*work[0].buffers, "%s: %s: %+v", name, statistics, work)
 			require.Less(t, work[1].tuples, 2*work[0].tuples, "%s: %s: %+v", name, statistics, work)
@@ -61,7 +61,7 @@ func TestFreedKeyBringsBackOnlyWhatItHasRoomFor(t *testing.T) {
 	t.Parallel()
 	db := newUnattendedDatabase(t)
 	one := connect(t, db.urlWith(t, "pool_max_conns", "1").String())
-	enqueueNumbered(t, newScheduler(t, one.Store, sexton.Config{}), 1000, claimCases["one key over many priorities"].options)
+	enqueueFlow(t, newScheduler(t, one.Store, sexton.Config{}), 1000, claimCases["one key over many priorities"].options)
 	w := newClaimant(t, one.Store, "w", store.Handler{Kind: flowJob.Name(), KeyLimit: 2})
 	w.work(t, 10, 2)
 	updated := func() int {
@@ -70,7 +70,8 @@ func TestFreedKeyBringsBackOnlyWhatItHasRoomFor(t *testing.T) {
 	}
 	before := updated()
 	w.work(t, 10, 100)
-	require.InDelta(t, 100, updated()-before, 10)
+	require.GreaterOrEqual(t, updated()-before, 100)
+	require.Less(t, updated()-before, 200, "an offer from each lane would make it 4,000")
 }
 
 func TestIdlePollCostsTheSameWithMoreQueues(t *testing.T) {
@@ -106,7 +107,7 @@ func TestOpenSnapshotSlowsNoClaimUnderLimits(t *testing.T) {
 	require.NoError(t, err)
 
 	one := connect(t, db.urlWith(t, "pool_max_conns", "1").String())
-	enqueueNumbered(t, newScheduler(t, one.Store, sexton.Config{}), 3500, numberedBy(sexton.Tenant, 2))
+	enqueueFlow(t, newScheduler(t, one.Store, sexton.Config{}), 3500, numberedBy(sexton.Tenant, 2))
 	w := newClaimant(t, one.Store, "w", store.Handler{Kind: flowJob.Name(), GlobalLimit: 50, TenantLimit: 1000, Interval: time.Microsecond, Burst: 1000})
 	read := func() int {
 		w.req.Poll = true

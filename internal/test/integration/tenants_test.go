@@ -27,8 +27,8 @@ func flowWorker(t *testing.T, st sexton.Store, cfg sexton.Config, fn func(contex
 	return s
 }
 
-// enqueueNumbered adds tasks numbered from 0, and returns their IDs.
-func enqueueNumbered(t *testing.T, s *sexton.Scheduler, n int, options func(i int) []sexton.Option) (ids []string) {
+// enqueueFlow adds tasks numbered from 0, and returns their IDs.
+func enqueueFlow(t *testing.T, s *sexton.Scheduler, n int, options func(i int) []sexton.Option) (ids []string) {
 	specs := make([]sexton.Spec, n)
 	for i := range specs {
 		specs[i] = flowJob.With(i, options(i)...)
@@ -49,11 +49,11 @@ func TestSmallTenantsEndLongBeforeABigOneThatCameFirst(t *testing.T) {
 	onBothStores(t, func(t *testing.T, st sexton.Store) {
 		const small = 10 * 5
 		s := newScheduler(t, st, neverPolls)
-		enqueueNumbered(t, s, 3000, func(i int) []sexton.Option {
+		enqueueFlow(t, s, 3000, func(i int) []sexton.Option {
 			return []sexton.Option{sexton.Tenant("big"), sexton.Key("big/" + strconv.Itoa(i%100))}
 		})
-		enqueueNumbered(t, s, 3000, always())
-		enqueueNumbered(t, s, small, func(i int) []sexton.Option {
+		enqueueFlow(t, s, 3000, always())
+		enqueueFlow(t, s, small, func(i int) []sexton.Option {
 			return []sexton.Option{sexton.Tenant(strconv.Itoa(i / 5)), sexton.Key(strconv.Itoa(i / 5))}
 		})
 		var big, none, done atomic.Int64
@@ -125,7 +125,7 @@ func TestNoTaskIsLeftWithoutATurnAndNoLimitIsPassed(t *testing.T) {
 			await(t, "all have run", func() bool { return ran.Load() == processes*each })
 			await(t, "nothing is left of idle tenants", func() bool {
 				db.exec(t, `select sexton.prune(1000)`)
-				return db.count(t, `select (select count(*) from sexton.tenant_bucket) + (select count(*) from sexton.turn where tenant <> '' and held is null)`) == 0
+				return db.count(t, `select (select count(*) from sexton.tenant_bucket) + (select count(*) from sexton.turn where tenant <> '')`) == 0
 			})
 		})
 	}
@@ -193,7 +193,7 @@ func TestTaskThatHasItsKeyAndWaitsForARateRunsAfterEveryProcessRestarts(t *testi
 			}, sexton.KeyLimit(1), sexton.TenantRate(1, period, 1))
 		}
 		s := deploy(time.Hour)
-		ids := enqueueNumbered(t, s, 4, always(sexton.Tenant("t"), sexton.Key("k")))
+		ids := enqueueFlow(t, s, 4, always(sexton.Tenant("t"), sexton.Key("k")))
 		ended(t, s, ids[0])
 		require.Equal(t, sexton.CauseTenantRate, flowCause(t, s, ids[1]))
 		require.NoError(t, s.Stop(t.Context()))
@@ -205,7 +205,7 @@ func TestChainUnderSeveralLimitsWaitsForNoPoll(t *testing.T) {
 	onBothStores(t, func(t *testing.T, st sexton.Store) {
 		s := flowWorker(t, st, neverPolls, func(context.Context, *flowTask) error { return nil },
 			sexton.KeyLimit(1), sexton.TenantLimit(1), sexton.GlobalLimit(1))
-		for _, id := range enqueueNumbered(t, s, 8, func(i int) []sexton.Option {
+		for _, id := range enqueueFlow(t, s, 8, func(i int) []sexton.Option {
 			return []sexton.Option{sexton.Tenant("t"), sexton.Key(strconv.Itoa(i % 2))}
 		}) {
 			require.Equal(t, 1, ended(t, s, id).Attempt)
@@ -225,7 +225,7 @@ func TestDeadTasksOfOneKeyThatAreRetriedAtOnceRunInOrder(t *testing.T) {
 			assert.EqualValues(t, task.Args, finished.Load())
 			return task.SetProgress(ctx, 1, 1, "") // long enough for others to overlap
 		}, sexton.KeyLimit(1), sexton.TenantLimit(5))
-		ids := enqueueNumbered(t, s, n, always(sexton.Tenant("t"), sexton.Key("k")))
+		ids := enqueueFlow(t, s, n, always(sexton.Tenant("t"), sexton.Key("k")))
 		ended(t, s, ids[n-1])
 		retried, err := s.RetryAll(t.Context(), sexton.Filter{State: sexton.Failed})
 		require.NoError(t, err)

@@ -26,7 +26,7 @@ begin
     if tenants then
         insert into sexton.turn (due, from_due, from_seq, rank, kind, queue, tenant)
         select min(due), min(due), min(seq), rank, kind, sexton.queue_of(queue), sexton.tenant_of(queue)
-        from added where sexton.tenant_of(queue) <> '' and due is not null group by kind, added.queue, rank;
+        from added where sexton.tenant_of(queue) <> '' and due < sexton.never() group by kind, added.queue, rank;
     end if;
 
     -- In a SERIALIZABLE transaction these probes would conflict with every other that ends or adds a task. Only

@@ -127,7 +127,7 @@ begin
         order by due, seq limit 1) head
     left join lateral (
         select * from sexton.tenant_allowance(w, t.tenant, moment) where coalesce(w.tenant_limit, w.tenant_pace) is not null and t.tenant <> '' offset 0) a on true
-    where t.tenant <> '' or head.due <= moment;
+    where case t.tenant when '' then head.due <= moment else head.due < sexton.never() end;
 end $$;
 
 -- Claims from a lane in which the turn of a tenant is due.
