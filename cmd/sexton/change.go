@@ -134,7 +134,7 @@ func showProgress(done string, total int) sexton.ChangeOption {
 
 func (a *app) reportMany(c changed, done string, err error) error {
 	if err != nil {
-		return fmt.Errorf("stopped after %s; run it again for the rest: %w", plural(c.Count, "task"), err)
+		return fmt.Errorf("stopped after at least %s; run it again for the rest: %w", plural(c.Count, "task"), err)
 	}
 	return a.report(c, "%s %s.", done, plural(c.Count, "task"))
 }

@@ -107,7 +107,7 @@ func (d *dashboard) retryMany(f sexton.Filter, facts []fact, back string) change
 		apply: func(ctx context.Context, _ url.Values, opts ...sexton.ChangeOption) (int, error) {
 			changed, err := d.s.RetryAll(ctx, f, opts...)
 			if err != nil && changed > 0 {
-				err = fmt.Errorf("stopped after retrying %s; repeat it for the rest: %w", plural(changed, "task"), err)
+				err = fmt.Errorf("stopped after retrying at least %s; repeat it for the rest: %w", plural(changed, "task"), err)
 			}
 			return changed, err
 		},
