@@ -41,7 +41,7 @@ func (a *app) cancelCommand() *cobra.Command {
 }
 
 func (a *app) deleteCommand() *cobra.Command {
-	deleteOne := func(s *sexton.Scheduler, ctx context.Context, id string, opts ...sexton.ChangeOption) (sexton.TaskInfo, error) { //nolint:revive // It has the shape of a method.
+	deleteOne := func(s *sexton.Scheduler, ctx context.Context, id string, opts ...sexton.ChangeOption) (sexton.TaskInfo, error) {
 		return sexton.TaskInfo{}, s.Delete(ctx, id, opts...)
 	}
 	return a.actionCommand(taskAction{"delete", "Deleted", "Remove tasks that have ended, with their history",

@@ -61,7 +61,8 @@ func (a *app) pausableCommand(verb, short string, run func(context.Context, paus
 			if len(named) != 1 {
 				return errors.New(verb + " needs one of --kind, --queue and --schedule")
 			}
-			p, err := named[0], error(nil)
+			p := named[0]
+			var err error
 			if p.paused, err = a.describePause(ctx, p, force); err != nil {
 				return err
 			}

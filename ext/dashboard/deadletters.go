@@ -74,7 +74,8 @@ func (d *dashboard) retryAll(query url.Values) (change, error) {
 	if list.State != sexton.Failed && list.State != sexton.Canceled {
 		return change{}, badRequest("The state must be failed or canceled.")
 	}
-	f, err := list.Filter, error(nil)
+	f := list.Filter
+	var err error
 	if query.Has("count") {
 		f, err = asSeen(f, query)
 	}

@@ -23,6 +23,7 @@ func TestInBrowser(t *testing.T) {
 		{"incident", testIncident, postgres},
 		{"workflow", testWorkflow, postgres},
 		{"behind a proxy", testBehindAProxy, memory},
+		{"several stores", testSeveralStores, memory},
 		{"double click", testDoubleClick, memory},
 		{"64-bit numbers", testNumbers, memory},
 		{"keyboard", testKeyboard, memory},

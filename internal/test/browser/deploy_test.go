@@ -48,6 +48,30 @@ func testBehindAProxy(t *testing.T, b *tab, sc scene) {
 	}
 }
 
+func testSeveralStores(t *testing.T, b *tab, sc scene) {
+	broken := &flakyStore{Store: sexton.NewMemoryStore()}
+	broken.down.Store(true)
+	down, err := sexton.NewScheduler(broken, sexton.Config{})
+	require.NoError(t, err)
+	server := httptest.NewServer(dashboard.NewCluster(map[string]*sexton.Scheduler{"east": down, "west": sc.s}, dashboard.Config{Prefix: "/jobs"}))
+	defer server.Close()
+	defer b.open(t, "about:blank")
+
+	b.look(t, 360, "light")
+	b.open(t, server.URL+"/jobs")
+	assert.Regexp(t, `(?s)east: The store did not answer.*west: 1 task`, b.text(t))
+	assert.Empty(t, eval[[]string](t, b, tooSmall))
+	assert.LessOrEqual(t, eval[int](t, b, `document.documentElement.scrollWidth`), 360)
+
+	// The search on one store's page looks in all.
+	b.open(t, server.URL+"/jobs/stores/west/workers")
+	_, err = down.Enqueue(t.Context(), sexton.NewKind[int]("idle").With(1, sexton.ID("a")))
+	require.NoError(t, err)
+	b.slash(t)
+	b.press(t, "a\r")
+	b.until(t, `location.pathname === "/jobs/stores/east/task"`)
+}
+
 func TestOnAReplica(t *testing.T) {
 	t.Parallel()
 	ctx, primary := t.Context(), pgtest.Server(t, map[string]string{"fsync": "off"})
