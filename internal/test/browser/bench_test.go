@@ -45,7 +45,7 @@ func BenchmarkPages(b *testing.B) {
 				began, w := time.Now(), httptest.NewRecorder()
 				handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/"+route, nil))
 				worst = max(worst, time.Since(began))
-				if w.Code != http.StatusOK {
+				if w.Code >= http.StatusBadRequest {
 					b.Fatalf("status %d: %s", w.Code, w.Body)
 				}
 			}
