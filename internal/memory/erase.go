@@ -38,8 +38,8 @@ func (s *Store) Erase(ctx context.Context, req store.EraseRequest) (store.EraseR
 			erased = append(erased, t)
 		}
 		for _, st := range t.steps() {
-			if st.undo != nil && (&lineage{key: st.undo.Key, tenant: st.undo.Tenant}).erasedBy(&req) {
-				st.undo = nil
+			if st.undo != nil && st.UndoID == "" && (&lineage{key: st.undo.Key, tenant: st.undo.Tenant}).erasedBy(&req) {
+				st.undo, st.UndoKind = nil, ""
 			}
 		}
 	}
