@@ -25,6 +25,8 @@ var fileLayouts = map[Tool]fileLayout{
 // and one that only reads the directory, such as sqlc, sees nothing of Sexton's schema. It passes over a format that Migrate has applied.
 const oneStatement = `-- Format %[1]d of Sexton's schema %[2]s. This file is generated: do not edit it.
 do $sexton_file$
+declare
+    propagation text := current_setting('citus.enable_ddl_propagation', true);
 begin
 perform %[4]s;
 if to_regclass('"%[2]s".migration') is not null then
@@ -35,6 +37,7 @@ end if;
 execute $sexton_script$
 %[3]s
 $sexton_script$;
+perform set_config('citus.enable_ddl_propagation', propagation, true) where propagation is not null;
 end $sexton_file$;
 `
 
@@ -62,7 +65,7 @@ func (s Schema) Files(tool Tool, existing []string) (map[string]string, error) {
 			continue
 		}
 		last++
-		statement := fmt.Sprintf(oneStatement, version, s, s.Migration(version), s.Qualify(migrationLock))
+		statement := fmt.Sprintf(oneStatement, version, s, s.migrationOnAnyNode(version), s.Qualify(migrationLock))
 		files[fmt.Sprintf("%0*d%s%s", width, last, title, layout.suffix)] = fmt.Sprintf(layout.frame, statement)
 	}
 	return files, nil

@@ -114,6 +114,11 @@ func (s Schema) Migration(version int) string {
 	return s.Qualify(sql.String())
 }
 
+// migrationOnAnyNode is Migration for a server that may be a node of Citus. It turns Citus's copying of DDL off for the transaction.
+func (s Schema) migrationOnAnyNode(version int) string {
+	return s.Qualify(source("sql/citus.sql")) + s.Migration(version)
+}
+
 // Migrate applies the migrations that the database lacks. With none lacking it changes and locks no table.
 func (s Schema) Migrate(ctx context.Context, pool *pgxpool.Pool) error {
 	for {
@@ -160,7 +165,7 @@ func (s Schema) migrate(ctx context.Context, tx pgx.Tx) error {
 	}
 	for version < Format {
 		version++
-		if _, err := tx.Exec(ctx, s.Migration(version)); err != nil {
+		if _, err := tx.Exec(ctx, s.migrationOnAnyNode(version)); err != nil {
 			return fmt.Errorf("migration %d: %w", version, err)
 		}
 	}

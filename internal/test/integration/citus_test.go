@@ -1,0 +1,131 @@
+package integration
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sexton/sexton"
+)
+
+// citusEnv lists a superuser's URL for each node of a Citus cluster, with commas between them and the coordinator first.
+const citusEnv = "SEXTON_TEST_CITUS_URLS"
+
+// citusCluster has a store on each node, all with the same new schema name, and a distributed ledger.
+type citusCluster struct {
+	nodes          []database
+	schema, ledger string
+}
+
+func newCitusCluster(t *testing.T) citusCluster {
+	if os.Getenv(citusEnv) == "" {
+		t.Skipf("set %s to the URLs of a Citus cluster's nodes, with commas between them and the coordinator first", citusEnv)
+	}
+	name := "sexton_test_" + strings.ToLower(rand.Text()[:10])
+	c := citusCluster{schema: name, ledger: name + "_ledger"}
+	for url := range strings.SplitSeq(os.Getenv(citusEnv), ",") {
+		c.nodes = append(c.nodes, connectWith(t, url, sexton.PostgresConfig{Schema: c.schema}))
+	}
+	t.Cleanup(func() {
+		drop := func(node database, sql string) {
+			_, err := node.Pool.Exec(context.Background(), sql)
+			assert.NoError(t, err)
+		}
+		drop(c.nodes[0], `drop table if exists `+c.ledger)
+		for _, node := range c.nodes {
+			drop(node, `set local citus.enable_ddl_propagation = off; drop schema if exists `+c.schema+` cascade`)
+		}
+	})
+	c.nodes[0].exec(t, `create table `+c.ledger+` (account bigint, entry text); select create_distributed_table('`+c.ledger+`', 'account', shard_count => 6)`)
+	return c
+}
+
+// requireWorks has each node enqueue and complete tasks together with writes to every shard.
+func (c citusCluster) requireWorks(t *testing.T) {
+	const tasks, accounts = 10, 20
+	write := func(ctx context.Context, tx pgx.Tx, entry string) error {
+		_, err := tx.Exec(ctx, `insert into `+c.ledger+` select generate_series(1, $1::integer), $2::text`, accounts, entry)
+		return err
+	}
+	for n, node := range c.nodes {
+		s := newScheduler(t, node.Store, sexton.Config{Lease: ampleLease})
+		sexton.Register(s, deployEntry, func(ctx context.Context, task *sexton.Task[string]) error {
+			if _, err := sexton.StepTx(ctx, "step", func(tx pgx.Tx) (int, error) { return 0, write(ctx, tx, "step "+task.Args) }); err != nil {
+				return err
+			}
+			return task.Complete(ctx, func(tx pgx.Tx) error {
+				if err := write(ctx, tx, "done "+task.Args); err != nil || task.Attempt > 1 {
+					return err
+				}
+				return assert.AnError
+			})
+		}, sexton.Backoff(func(int, error) time.Duration { return 0 }))
+		start(t, s)
+		for i := range tasks {
+			entry := fmt.Sprint(n, "/", i)
+			require.NoError(t, pgx.BeginFunc(t.Context(), node.Pool, func(tx pgx.Tx) error {
+				if _, err := s.WithTx(tx).Enqueue(t.Context(), deployEntry.With(entry, sexton.ID(fmt.Sprint(i)))); err != nil {
+					return err
+				}
+				return write(t.Context(), tx, "added "+entry)
+			}))
+		}
+		for i := range tasks {
+			task := ended(t, s, fmt.Sprint(i))
+			require.Equal(t, sexton.Done, task.State, task.LastError)
+		}
+		require.NoError(t, s.Stop(t.Context()))
+		require.Zero(t, node.count(t, `select count(*) from pg_dist_object, pg_identify_object(classid, objid, objsubid) o where o.schema = $1`, c.schema),
+			"Citus would copy these to other nodes")
+	}
+	want := 3 * tasks * len(c.nodes)
+	require.Equal(t, want*accounts, c.nodes[0].count(t, `select count(*) from `+c.ledger))
+	require.Equal(t, want, c.nodes[0].count(t, `select count(distinct entry) from `+c.ledger))
+}
+
+func TestEachCitusNodeKeepsItsOwnSchemaUnderOneName(t *testing.T) {
+	for way, migrate := range map[string]func(*testing.T, database){
+		"Migrate": func(t *testing.T, node database) { require.NoError(t, node.Store.Migrate(t.Context())) },
+		"files": func(t *testing.T, node database) {
+			files, err := node.Store.MigrationFiles("plain", nil)
+			require.NoError(t, err)
+			require.NoError(t, pgx.BeginFunc(t.Context(), node.Pool, func(tx pgx.Tx) error {
+				for _, name := range slices.Sorted(maps.Keys(files)) {
+					if _, err := tx.Exec(t.Context(), files[name]); err != nil {
+						return err
+					}
+				}
+				var propagation string
+				err := tx.QueryRow(t.Context(), `show citus.enable_ddl_propagation`).Scan(&propagation)
+				assert.Equal(t, "on", propagation, "the host's next migration may be in the same transaction")
+				return err
+			}))
+		},
+	} {
+		for _, afterFormat1 := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s, after format 1: %v", way, afterFormat1), func(t *testing.T) {
+				c := newCitusCluster(t)
+				if afterFormat1 {
+					c.nodes[0].exec(t, c.nodes[0].Store.Migrations()[0])
+					require.Positive(t, c.nodes[1].count(t, `select count(*) from pg_proc where pronamespace = $1::text::regnamespace`, c.schema))
+				}
+				for _, node := range slices.Repeat(c.nodes, 2) {
+					migrate(t, node)
+				}
+				// A sync, as after a node's failover, must bring no old definition back.
+				c.nodes[0].exec(t, `select start_metadata_sync_to_all_nodes()`)
+				c.requireWorks(t)
+			})
+		}
+	}
+}
