@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -73,12 +74,13 @@ var laborer = role("laborer", func(ctx context.Context, db database, args []stri
 // freezeAtCommit stops the process between the fence of a Complete and its commit.
 type freezeAtCommit struct{ woken <-chan struct{} }
 
-func (f freezeAtCommit) TraceQueryStart(ctx context.Context, _ *pgx.Conn, query pgx.TraceQueryStartData) context.Context {
-	if query.SQL == "commit" {
+func (f freezeAtCommit) TraceQueryStart(ctx context.Context, conn *pgx.Conn, query pgx.TraceQueryStartData) context.Context {
+	if query.SQL == "commit" && conn.PgConn().CustomData()["fenced"] == true {
 		fmt.Println("about to commit")
 		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
 		<-f.woken
 	}
+	conn.PgConn().CustomData()["fenced"] = strings.Contains(query.SQL, ".complete_attempt")
 	return ctx
 }
 
