@@ -50,7 +50,7 @@ const (
 	CauseLag              Cause = "lag"               // tasks have been due for a minute or more
 	CauseHeld             Cause = "held"              // tasks have waited that long for their key or their tenant
 	CauseHalted           Cause = "halted"            // the tasks of incidents failed or were canceled
-	CauseRepeating        Cause = "repeating"         // a watch compensates the same rows again and again
+	CauseRecurring        Cause = "recurring"         // a watch compensates the same rows again and again
 	CauseScanFailing      Cause = "scan_failing"      // a watch's last scan failed
 	CauseWatchSilent      Cause = "watch_silent"      // a watch has finished no scan for too long
 	CauseScheduleOrphaned Cause = "schedule_orphaned" // no live process has the schedule

@@ -106,9 +106,9 @@ func (s *Scheduler) Reopen(ctx context.Context, watch, key string, opts ...Chang
 	return s.reopen(ctx, incident, opts)
 }
 
-// ReopenIf is [Scheduler.Reopen] for an incident that a person has looked at. It returns [ErrState] unless
+// ReopenIfUnchanged is [Scheduler.Reopen] for an incident that a person has looked at. It returns [ErrState] unless
 // the current incident of that Watch and Key still has that TaskID and Status. No other field is read.
-func (s *Scheduler) ReopenIf(ctx context.Context, seen Incident, opts ...ChangeOption) (Incident, error) {
+func (s *Scheduler) ReopenIfUnchanged(ctx context.Context, seen Incident, opts ...ChangeOption) (Incident, error) {
 	incident, err := s.incident(ctx, seen.Watch, seen.Key)
 	switch {
 	case errors.Is(err, ErrNotFound):

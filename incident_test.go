@@ -128,12 +128,12 @@ func TestReopenFromAStalePageIsRefused(t *testing.T) {
 		b.watch.MaxAttempts = 7
 		b.run()
 
-		reopened, err := b.client.ReopenIf(b.ctx, page, sexton.By("support"))
+		reopened, err := b.client.ReopenIfUnchanged(b.ctx, page, sexton.By("support"))
 		b.NoError(err)
 		b.Equal(7, reopened.Budget, "the watch's present budget, though it has not scanned since the deploy")
 		for _, wait := range []time.Duration{0, 5 * time.Minute} { // mended, and then forgotten
 			b.pass(wait)
-			_, err = b.client.ReopenIf(b.ctx, page)
+			_, err = b.client.ReopenIfUnchanged(b.ctx, page)
 			b.ErrorIs(err, sexton.ErrState)
 		}
 		b.Len(b.calls.all(), 2)
@@ -213,7 +213,7 @@ func TestWatchesWorkOnAStoreWithoutFeatures(t *testing.T) {
 		e, err := b.client.Explain(b.ctx, b.incident(1).TaskID)
 		b.NoError(err)
 		b.Equal(sexton.CauseAbandoned, e.Cause)
-		_, err = b.client.ReopenIf(b.ctx, b.incident(1))
+		_, err = b.client.ReopenIfUnchanged(b.ctx, b.incident(1))
 		b.NoError(err)
 		b.pass(time.Minute)
 		b.Len(b.calls.all(), 6)

@@ -58,8 +58,8 @@ func (s *Scheduler) Stats(ctx context.Context, req StatsRequest) (Stats, error) 
 	if err := errors.Join(limit.Range("Series", req.Series, 0, 24*time.Hour), limit.Range("Tenants", req.Tenants, 0, limit.Page)); err != nil {
 		return Stats{}, invalid(err)
 	}
-	if req.AllFailures || req.Backlogs || req.Tenants > 0 {
-		if err := s.needs(store.FeatureOperations, "a StatsRequest with AllFailures, Backlogs or Tenants"); err != nil {
+	if req.AllFailures || req.Pending || req.Tenants > 0 {
+		if err := s.needs(store.FeatureOperations, "a StatsRequest with AllFailures, Pending or Tenants"); err != nil {
 			return Stats{}, err
 		}
 	}
@@ -99,7 +99,7 @@ type Filter struct {
 	// Error selects tasks whose LastError contains it, in either case. Spaces around it do not
 	// count, and any run of spaces and line breaks matches any other.
 	Error string
-	// Pattern selects tasks whose LastError has this [DeadLetters.Pattern].
+	// Pattern selects tasks whose LastError has this [DeadLetterGroup.Pattern].
 	Pattern string
 	// Retryable leaves out the tasks that RetryAll leaves alone: those that were superseded, and those whose undoing has begun.
 	Retryable bool
@@ -250,9 +250,9 @@ func (s *Scheduler) listRequest(f Filter, maxLimit int) (store.ListRequest, erro
 	return req, nil
 }
 
-// DeadLetters is the failed tasks of one kind whose errors differ only in IDs, numbers, addresses and spacing.
+// DeadLetterGroup is the failed tasks of one kind whose errors differ only in IDs, numbers, addresses and spacing.
 // A [Filter] with its Kind, its Pattern and the State Failed selects exactly those.
-type DeadLetters struct {
+type DeadLetterGroup struct {
 	_    struct{}
 	Kind string
 	// Pattern is the start of their errors, with a # for each part that may vary. It is one line, and never empty.
@@ -264,9 +264,9 @@ type DeadLetters struct {
 }
 
 // DeadLetters groups the 20,000 newest failed tasks, largest group first.
-func (s *Scheduler) DeadLetters(ctx context.Context) ([]DeadLetters, error) {
+func (s *Scheduler) DeadLetters(ctx context.Context) ([]DeadLetterGroup, error) {
 	stats, err := s.Stats(ctx, StatsRequest{Failures: true, AllFailures: s.store.Features().Has(store.FeatureOperations)})
-	var groups []DeadLetters
+	var groups []DeadLetterGroup
 	index := map[[2]string]int{}
 	for _, f := range stats.Failures {
 		pattern := errtext.Pattern(f.Error)
@@ -274,14 +274,14 @@ func (s *Scheduler) DeadLetters(ctx context.Context) ([]DeadLetters, error) {
 		if !ok {
 			i = len(groups)
 			index[[2]string{f.Kind, pattern}] = i
-			groups = append(groups, DeadLetters{Kind: f.Kind, Pattern: pattern})
+			groups = append(groups, DeadLetterGroup{Kind: f.Kind, Pattern: pattern})
 		}
 		g := &groups[i]
 		if g.Count += f.Count; f.LastAt.After(g.LastAt) {
 			g.Example, g.LastAt = f.Error, f.LastAt
 		}
 	}
-	slices.SortFunc(groups, func(a, b DeadLetters) int {
+	slices.SortFunc(groups, func(a, b DeadLetterGroup) int {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Pattern, b.Pattern))
 	})
 	return groups, err

@@ -82,9 +82,9 @@ type Backlog struct {
 }
 
 // Overview reads [Scheduler.Stats] and [Scheduler.Status], and works out from them what is wrong, in all processes.
-// It always sets the request's Backlogs, if the Store has that feature.
+// It always sets the request's Pending, if the Store has that feature.
 func (s *Scheduler) Overview(ctx context.Context, req StatsRequest) (Overview, error) {
-	req.Backlogs = s.store.Features().Has(store.FeatureOperations)
+	req.Pending = s.store.Features().Has(store.FeatureOperations)
 	stats, err := s.Stats(ctx, req)
 	if err != nil {
 		return Overview{}, err
@@ -178,9 +178,9 @@ const (
 func (s *Scheduler) problems(ctx context.Context, o Overview, c capacity) ([]Problem, error) {
 	problems := slices.Concat(workerProblems(o.Status, c.fleet), failureProblems(o.Stats))
 	for i, count := range o.Stats.Counts {
-		var pending store.Backlog
-		if i < len(o.Stats.Backlogs) {
-			pending = o.Stats.Backlogs[i]
+		var pending store.PendingCount
+		if i < len(o.Stats.Pending) {
+			pending = o.Stats.Pending[i]
 		}
 		problems = append(problems, backlogProblems(count, pending, o.Stats.At, c)...)
 	}
@@ -249,7 +249,7 @@ func failureProblems(stats Stats) []Problem {
 }
 
 // backlogProblems finds those of the pending tasks of one kind and queue.
-func backlogProblems(count store.Count, pending store.Backlog, now time.Time, c capacity) []Problem {
+func backlogProblems(count store.Count, pending store.PendingCount, now time.Time, c capacity) []Problem {
 	var problems []Problem
 	add := func(cause Cause, urgent bool, n int64, example, format string, args ...any) {
 		problems = append(problems, Problem{Cause: cause, Urgent: urgent, Count: n, Kind: count.Kind, Queue: count.Queue, TaskID: example,
@@ -329,9 +329,9 @@ func watchProblems(stats Stats, status Status) []Problem {
 		if n := c.Current[IncidentHalted]; n > 0 {
 			add(CauseHalted, c.Watch, n, "has %s", howMany(n, "halted incident"))
 		}
-		if c.Repeating > 0 {
-			add(CauseRepeating, c.Watch, c.Repeating, "compensates %s again and again, and may need Quiet", howMany(c.Repeating, "row"))
-			problems[len(problems)-1].Key = c.RepeatingKey
+		if c.Recurring > 0 {
+			add(CauseRecurring, c.Watch, c.Recurring, "compensates %s again and again, and may need Quiet", howMany(c.Recurring, "row"))
+			problems[len(problems)-1].Key = c.RecurringKey
 		}
 	}
 	return problems

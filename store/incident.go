@@ -28,7 +28,7 @@ const IncidentRetention = 30 * 24 * time.Hour
 // It sets Watch, Key and TaskID, and belongs to FeatureIncidentHistory.
 const AlertIncidentRecurring AlertType = "incident_recurring"
 
-// RecurringAfter is the Repeats at which a new incident adds an AlertIncidentRecurring.
+// RecurringAfter is the Recurrences at which a new incident adds an AlertIncidentRecurring.
 const RecurringAfter = 3
 
 // Incident is one period in which a row of the host's is stuck. A watch has at most one current incident for each key.
@@ -58,8 +58,8 @@ type Incident struct {
 	Cause       string
 	// RecoveredAt is when a review found that the row of an abandoned incident is no longer stuck, or zero.
 	RecoveredAt time.Time
-	// Repeats counts the key's incidents just before this one that each made a call and ended compensated or resolved.
-	Repeats int
+	// Recurrences counts the key's incidents just before this one that each made a call and ended compensated or resolved.
+	Recurrences int
 	// Past says that it is no longer the key's current incident.
 	Past bool
 	// History is set only if the request asks for it. It holds the first event and the latest 199 others, oldest first.
@@ -230,12 +230,10 @@ type IncidentCount struct {
 
 	// The rest belongs to FeatureIncidentHistory.
 
-	// Recurring counts all the alerts of the type AlertIncidentRecurring that there ever were.
-	Recurring int64
-	// Repeating counts the keys that have an incident with at least RecurringAfter Repeats
-	// that is not abandoned, and that is current or was so within a day. RepeatingKey is the first of them.
-	Repeating    int64
-	RepeatingKey string
+	// Recurring counts the keys that have an incident with at least RecurringAfter Recurrences
+	// that is not abandoned, and that is current or was so within a day. RecurringKey is the first of them.
+	Recurring    int64
+	RecurringKey string
 }
 
 // ClearIncidentsRequest makes past incidents of the current ones that have these keys and, beside them, these

@@ -96,8 +96,8 @@ type StatsRequest struct {
 
 	// AllFailures makes Stats.Failures hold all of its groups, and not only the largest.
 	AllFailures bool
-	// Backlogs asks for Stats.Backlogs.
-	Backlogs bool
+	// Pending asks for Stats.Pending.
+	Pending bool
 	// Tenants is the most rows in Stats.Tenants, up to 1,000.
 	Tenants int
 }
@@ -117,8 +117,8 @@ type Stats struct {
 	// Failures groups the 20,000 newest failed tasks. It holds the 100 largest groups,
 	// ordered by falling Count, and then by kind and error.
 	Failures []FailureGroup
-	// Backlogs has a row for each of Counts, in the same order.
-	Backlogs []Backlog
+	// Pending has a row for each of Counts, in the same order.
+	Pending []PendingCount
 	// Tenants holds the tenants with the most pending tasks, ordered by falling Pending and then by name.
 	Tenants []TenantCount
 }
@@ -140,9 +140,9 @@ type Count struct {
 	Lag time.Duration
 }
 
-// Backlog tells apart the pending tasks of one kind and queue that Count.Due leaves out.
+// PendingCount tells apart the pending tasks of one kind and queue that Count.Due leaves out.
 // To stay cheap, a Store may stop each count at 100,000, and look for Retrying among the 10,000 tasks of each lane that are due next.
-type Backlog struct {
+type PendingCount struct {
 	_     struct{}
 	Kind  string
 	Queue string

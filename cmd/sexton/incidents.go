@@ -121,7 +121,7 @@ func (a *app) reopenCommand() *cobra.Command {
 			if status := found[0].Status; status != sexton.IncidentAbandoned && status != sexton.IncidentHalted {
 				return fmt.Errorf("%w: the incident is %s, and not abandoned or halted", sexton.ErrState, status)
 			}
-			in, err := a.s.ReopenIf(ctx, found[0], a.signature()...)
+			in, err := a.s.ReopenIfUnchanged(ctx, found[0], a.signature()...)
 			if err != nil {
 				return err
 			}

@@ -117,7 +117,7 @@ func (a *app) stats(ctx context.Context, _ []string) error {
 	}
 	t.section("KIND", "QUEUE", "PENDING", "RUNNING", "DONE", "FAILED", "CANCELED", "LAG", "WORKERS")
 	for i, c := range o.Stats.Counts {
-		t.row(c.Kind, c.Queue, c.Pending, c.Running, c.Done, c.Failed, c.Canceled, max(c.Lag, o.Stats.Backlogs[i].HeldLag), o.Backlogs[i].Workers)
+		t.row(c.Kind, c.Queue, c.Pending, c.Running, c.Done, c.Failed, c.Canceled, max(c.Lag, o.Stats.Pending[i].HeldLag), o.Backlogs[i].Workers)
 	}
 	if len(o.Stats.Tenants) > 0 {
 		t.section("TENANT", "PENDING")

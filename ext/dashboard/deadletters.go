@@ -17,7 +17,7 @@ const (
 )
 
 type deadLetters struct {
-	Groups          []sexton.DeadLetters
+	Groups          []sexton.DeadLetterGroup
 	Failed, Grouped int64
 }
 

@@ -135,7 +135,7 @@ func (d *dashboard) reopen(query url.Values) (change, error) {
 			if seen.TaskID == "" {
 				_, err = d.s.Reopen(ctx, seen.Watch, seen.Key, opts...)
 			} else {
-				_, err = d.s.ReopenIf(ctx, seen, opts...)
+				_, err = d.s.ReopenIfUnchanged(ctx, seen, opts...)
 			}
 			return 0, err
 		}}, nil

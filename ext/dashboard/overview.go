@@ -66,7 +66,7 @@ func (d *dashboard) overview(ctx context.Context, query url.Values) (page, error
 // countsWithHeld returns the counts, with a lag that includes the tasks that wait for their key or their tenant.
 func countsWithHeld(stats sexton.Stats) []store.Count {
 	counts := slices.Clone(stats.Counts)
-	for i, b := range stats.Backlogs {
+	for i, b := range stats.Pending {
 		counts[i].Lag = max(counts[i].Lag, b.HeldLag)
 	}
 	return counts

@@ -51,8 +51,6 @@ func problemLink(p sexton.Problem) string {
 		return link("incidents", "watch", p.Watch, "status", p.Cause)
 	case p.Watch != "" && p.Key != "":
 		return link("incident", "watch", p.Watch, "key", p.Key)
-	case p.Cause == sexton.CauseRepeating:
-		return link("incidents", "watch", p.Watch)
 	case p.Watch != "":
 		return "watches"
 	case p.Schedule != "", p.Cause == sexton.CauseScheduleOrphaned:

@@ -23,7 +23,7 @@ type metrics struct {
 	enqueued, ended, retried, recovered           metric
 	tasks, backlog, lag, able, paused             metric
 	runnable, held, heldFor, retrying, waiting    metric
-	incidents, opened, abandoned, recurring       metric
+	incidents, opened, abandoned                  metric
 	scanAge, scanInterval, scanFailures, scanRows metric
 }
 
@@ -59,7 +59,6 @@ func newMetrics() (m metrics) {
 	m.incidents = define(gauge, "sexton_incidents", "Incidents now stored."+shared, "watch", "status")
 	m.opened = define(counter, "sexton_incident_opened_total", "Incidents opened."+shared, "watch")
 	m.abandoned = define(counter, "sexton_incident_abandoned_total", "Incidents given up."+shared, "watch")
-	m.recurring = define(counter, "sexton_incident_recurring_total", "Times that a row was found to be compensated again and again."+shared, "watch")
 
 	m.scanAge = define(gauge, "sexton_watch_last_scan_age_seconds", "Time since the last whole scan of the shard that has waited longest."+shared, "watch")
 	m.scanInterval = define(gauge, "sexton_watch_interval_seconds", "The watch's Every."+shared, "watch")
@@ -143,7 +142,7 @@ func (m *metrics) addCounts(out samples, o sexton.Overview) {
 			return p.Scope == store.ScopeKind && p.Name == c.Kind || p.Scope == store.ScopeQueue && p.Name == c.Queue
 		})), c.Kind, c.Queue)
 	}
-	for _, b := range o.Stats.Backlogs {
+	for _, b := range o.Stats.Pending {
 		out.add(m.held, float64(b.Held), b.Kind, b.Queue)
 		out.add(m.heldFor, b.HeldLag.Seconds(), b.Kind, b.Queue)
 		out.add(m.retrying, float64(b.Retrying), b.Kind, b.Queue)
@@ -155,7 +154,6 @@ func (m *metrics) addWatches(out samples, o sexton.Overview) {
 	addIncidents := func(c store.IncidentCount) {
 		out.add(m.opened, float64(c.Opened), c.Watch)
 		out.add(m.abandoned, float64(c.Abandoned), c.Watch)
-		out.add(m.recurring, float64(c.Recurring), c.Watch)
 		for _, s := range []sexton.IncidentStatus{
 			sexton.IncidentOpen, sexton.IncidentCompensated, sexton.IncidentResolved, sexton.IncidentAbandoned, sexton.IncidentHalted,
 		} {

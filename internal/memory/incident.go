@@ -14,7 +14,7 @@ type watchState struct {
 	toReview  map[string]*store.Incident   // those of them whose task has ended, until their row recovers
 	past      map[string][]*store.Incident // oldest first
 
-	opened, abandoned, recurring int64
+	opened, abandoned int64
 }
 
 // currentIncident returns nil if the key has none.
@@ -103,11 +103,10 @@ func (s *Store) openIncident(req *store.OpenIncidentsRequest, f *store.Finding) 
 	addEvent(in, store.IncidentEvent{At: in.OpenedAt, Type: store.EventOpened})
 	if past := w.past[f.Key]; len(past) > 0 {
 		if last := past[len(past)-1]; last.Calls > 0 && (last.Status == store.IncidentCompensated || last.Status == store.IncidentResolved) {
-			in.Repeats = last.Repeats + 1
+			in.Recurrences = last.Recurrences + 1
 		}
 	}
-	if in.Repeats == store.RecurringAfter {
-		w.recurring++
+	if in.Recurrences == store.RecurringAfter {
 		s.alert(store.Alert{Type: store.AlertIncidentRecurring, Watch: in.Watch, Key: in.Key, TaskID: in.TaskID})
 	}
 }

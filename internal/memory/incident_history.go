@@ -166,22 +166,22 @@ func (s *Store) incidentCounts() []store.IncidentCount {
 	var counts []store.IncidentCount
 	for _, name := range slices.Sorted(maps.Keys(s.watches)) {
 		w := s.watches[name]
-		c := store.IncidentCount{Watch: name, Current: map[store.IncidentStatus]int64{}, Opened: w.opened, Abandoned: w.abandoned, Recurring: w.recurring}
+		c := store.IncidentCount{Watch: name, Current: map[store.IncidentStatus]int64{}, Opened: w.opened, Abandoned: w.abandoned}
 		for _, in := range w.incidents {
 			c.Current[s.afterItsTask(in).Status]++
 		}
-		if keys := s.repeatingKeys(w); len(keys) > 0 {
-			c.Repeating, c.RepeatingKey = int64(len(keys)), keys[0]
+		if keys := s.recurringKeys(w); len(keys) > 0 {
+			c.Recurring, c.RecurringKey = int64(len(keys)), keys[0]
 		}
 		counts = append(counts, c)
 	}
 	return counts
 }
 
-// repeatingKeys returns what store.IncidentCount.Repeating counts, in order.
-func (s *Store) repeatingKeys(w *watchState) (keys []string) {
+// recurringKeys returns what store.IncidentCount.Recurring counts, in order.
+func (s *Store) recurringKeys(w *watchState) (keys []string) {
 	consider := func(in *store.Incident) {
-		if s.watches[in.Watch] == w && in.Repeats >= store.RecurringAfter && in.Status != store.IncidentAbandoned {
+		if s.watches[in.Watch] == w && in.Recurrences >= store.RecurringAfter && in.Status != store.IncidentAbandoned {
 			keys = append(keys, in.Key)
 		}
 	}

@@ -55,8 +55,8 @@ func (s *Store) Stats(ctx context.Context, req store.StatsRequest) (store.Stats,
 			stats.Failures = firstN(stats.Failures, maxFailureGroups)
 		}
 	}
-	if req.Backlogs {
-		stats.Backlogs = s.backlogs(stats.Counts)
+	if req.Pending {
+		stats.Pending = s.pendingCounts(stats.Counts)
 	}
 	if req.Tenants > 0 {
 		stats.Tenants = firstN(s.tenantCounts(), req.Tenants)
@@ -82,18 +82,18 @@ func (c *kindQueue) countAt(now instant) store.Count {
 	return count
 }
 
-func (s *Store) backlogs(counts []store.Count) []store.Backlog {
-	var backlogs []store.Backlog
+func (s *Store) pendingCounts(counts []store.Count) []store.PendingCount {
+	var pending []store.PendingCount
 	index := map[*kindQueue]int{}
 	for i, count := range counts {
-		c, b := s.class(count.Kind, count.Queue), store.Backlog{Kind: count.Kind, Queue: count.Queue}
+		c, b := s.class(count.Kind, count.Queue), store.PendingCount{Kind: count.Kind, Queue: count.Queue}
 		if c.succeededAt != 0 {
 			b.SucceededAt = c.succeededAt.time()
 		}
-		backlogs, index[c] = append(backlogs, b), i
+		pending, index[c] = append(pending, b), i
 	}
 	for t := range s.selected(store.ListRequest{State: store.Pending}) {
-		switch b := &backlogs[index[t.class]]; {
+		switch b := &pending[index[t.class]]; {
 		case t.runAt <= s.now && t.setAside(s.now):
 			b.Held++
 			b.HeldID, b.HeldLag = t.id, s.now.sub(t.runAt)
@@ -102,10 +102,10 @@ func (s *Store) backlogs(counts []store.Count) []store.Backlog {
 			b.RetryingID, b.Errors = t.id, b.Errors+int64(t.failures)
 		}
 		if t.waiting() {
-			backlogs[index[t.class]].Waiting++
+			pending[index[t.class]].Waiting++
 		}
 	}
-	return backlogs
+	return pending
 }
 
 func (s *Store) tenantCounts() []store.TenantCount {

@@ -30,11 +30,11 @@ func (s *Store) OpenIncidents(ctx context.Context, req store.OpenIncidentsReques
 	return int(enqueued), lostUnless(err, &fenced)
 }
 
-const incidentFields = `watch, key, status, task_id, payload, calls, budget, opened_at, seen_at, ended_at, abandoned_at, cause, recovered_at, repeats`
+const incidentFields = `watch, key, status, task_id, payload, calls, budget, opened_at, seen_at, ended_at, abandoned_at, cause, recovered_at, recurrences`
 
 func incidentColumns(i *store.Incident) []any {
 	return []any{(*Text)(&i.Watch), (*Text)(&i.Key), (*Text)(&i.Status), (*Text)(&i.TaskID), &i.Payload, (*Int)(&i.Calls), (*Int)(&i.Budget),
-		(*Time)(&i.OpenedAt), (*Time)(&i.SeenAt), (*Time)(&i.EndedAt), (*Time)(&i.AbandonedAt), (*Text)(&i.Cause), (*Time)(&i.RecoveredAt), (*Int)(&i.Repeats)}
+		(*Time)(&i.OpenedAt), (*Time)(&i.SeenAt), (*Time)(&i.EndedAt), (*Time)(&i.AbandonedAt), (*Text)(&i.Cause), (*Time)(&i.RecoveredAt), (*Int)(&i.Recurrences)}
 }
 
 // stepReply is a row of the SQL function step_incidents.
@@ -166,11 +166,11 @@ func (s *Store) Incidents(ctx context.Context, req store.IncidentsRequest) ([]st
 // incidentCounts reads Stats.Incidents. Only the incidents that await a review are looked at one by one.
 func incidentCounts(dest *[]store.IncidentCount) Statement {
 	const counts = `
-		with repeating as materialized (
+		with recurring as materialized (
 			select watch, count(*) as keys, min(key) as first_key from (
-				select watch, key from sexton.incident where repeats >= 3 and status <> 'abandoned'
+				select watch, key from sexton.incident where recurrences >= 3 and status <> 'abandoned'
 				union
-				select watch, key from sexton.past_incident where repeats >= 3 and status <> 'abandoned' and over_at > now() - interval '24 hours'
+				select watch, key from sexton.past_incident where recurrences >= 3 and status <> 'abandoned' and over_at > now() - interval '24 hours'
 			) r group by watch
 		)
 		select kind, (
@@ -185,10 +185,9 @@ func incidentCounts(dest *[]store.IncidentCount) Statement {
 						where e.status is not null
 					) parts group by 1 having sum(n) > 0) statuses),
 			coalesce(sum(n) filter (where reason = 'opened'), 0)::bigint, coalesce(sum(n) filter (where reason = 'abandoned'), 0)::bigint,
-			coalesce(sum(n) filter (where reason = 'recurring'), 0)::bigint,
-			coalesce((select keys from repeating where watch = kind), 0), (select first_key from repeating where watch = kind)
+			coalesce((select keys from recurring where watch = kind), 0), (select first_key from recurring where watch = kind)
 		from ` + allChanges + ` where queue = '' group by kind order by kind`
 	return Collect(SQL(counts), dest, func(c *store.IncidentCount) []any {
-		return []any{&c.Watch, &c.Current, &c.Opened, &c.Abandoned, &c.Recurring, &c.Repeating, (*Text)(&c.RepeatingKey)}
+		return []any{&c.Watch, &c.Current, &c.Opened, &c.Abandoned, &c.Recurring, (*Text)(&c.RecurringKey)}
 	})
 }

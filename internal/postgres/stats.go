@@ -47,7 +47,7 @@ const selectCounts = `
 	order by kind, queue`
 
 // The totals say which kinds and queues can have tasks to look for: those with any live, and for retries, with any error.
-const selectBacklogs = `
+const selectPending = `
 	with classes as materialized (
 		select kind, queue,
 			sum(n * ((state in ('pending', 'running'))::integer - (was in ('pending', 'running'))::integer)) > 0 as live,
@@ -118,8 +118,8 @@ func (s *Store) Stats(ctx context.Context, req store.StatsRequest) (store.Stats,
 		statements = append(statements, Collect(SQL(fmt.Sprintf(failures, endedAs(store.Failed)), req.AllFailures), &stats.Failures,
 			func(g *store.FailureGroup) []any { return []any{&g.Kind, &g.Error, &g.Count, &g.LastAt} }))
 	}
-	if req.Backlogs {
-		statements = append(statements, Collect(SQL(selectBacklogs), &stats.Backlogs, func(b *store.Backlog) []any {
+	if req.Pending {
+		statements = append(statements, Collect(SQL(selectPending), &stats.Pending, func(b *store.PendingCount) []any {
 			return []any{&b.Kind, &b.Queue, &b.Held, (*Text)(&b.HeldID), (*Duration)(&b.HeldLag), &b.Waiting,
 				&b.Retrying, &b.Errors, (*Text)(&b.RetryingID), (*Time)(&b.SucceededAt)}
 		}))

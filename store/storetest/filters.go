@@ -18,12 +18,12 @@ func (e *env) selects(want string, req store.ListRequest) {
 	e.EqualValues(len(found), n, "%+v", req)
 }
 
-func (e *env) backlog() (store.Backlog, store.Stats) {
+func (e *env) backlog() (store.PendingCount, store.Stats) {
 	e.t.Helper()
-	stats, err := e.st.Stats(e.ctx, store.StatsRequest{Backlogs: true})
+	stats, err := e.st.Stats(e.ctx, store.StatsRequest{Pending: true})
 	e.NoError(err)
-	e.Len(stats.Backlogs, len(stats.Counts))
-	return stats.Backlogs[0], stats
+	e.Len(stats.Pending, len(stats.Counts))
+	return stats.Pending[0], stats
 }
 
 func (e *env) getResult(id string) store.GetResult {
@@ -122,7 +122,7 @@ func filterRules() []rule {
 			e.add("later", key("x"), delay(time.Hour))
 			e.join("w", store.Handler{Kind: "k", KeyLimit: 1}).claims("a")
 			got, stats := e.backlog()
-			e.Equal(store.Backlog{Kind: "k", Queue: "q", Held: 2, HeldID: "b", HeldLag: stats.At.Sub(e.get("b").RunAt)}, got)
+			e.Equal(store.PendingCount{Kind: "k", Queue: "q", Held: 2, HeldID: "b", HeldLag: stats.At.Sub(e.get("b").RunAt)}, got)
 		}},
 		{"Backlogs counts the tasks that wait after an error, and knows the last success after pruning", func(e *env) {
 			e.add("done twice once snoozed due", retention(0))
@@ -136,7 +136,7 @@ func filterRules() []rule {
 			}
 			w.fail("due", store.ReasonError, "no")
 			got, _ := e.backlog()
-			e.Equal(store.Backlog{Kind: "k", Queue: "q", Retrying: 2, Errors: 3, RetryingID: "twice"}, got)
+			e.Equal(store.PendingCount{Kind: "k", Queue: "q", Retrying: 2, Errors: 3, RetryingID: "twice"}, got)
 
 			before := e.now()
 			w.settle("done", store.ReasonSucceeded)
@@ -197,7 +197,7 @@ func tenantFilterRules() []rule {
 			e.join("w", store.Handler{Kind: "k", TenantLimit: 1}).drains("a1")
 			e.enqueue(tasks("b1", tenant("b")), tasks("none"))
 			got, stats := e.backlog()
-			e.Equal(store.Backlog{Kind: "k", Queue: "q", Held: 2, HeldID: "a2", HeldLag: stats.At.Sub(e.get("a2").RunAt)}, got)
+			e.Equal(store.PendingCount{Kind: "k", Queue: "q", Held: 2, HeldID: "a2", HeldLag: stats.At.Sub(e.get("a2").RunAt)}, got)
 			e.Equal(store.Count{Kind: "k", Queue: "q", Pending: 5, Running: 1, Due: 2, Lag: stats.At.Sub(e.get("b1").RunAt)}, stats.Counts[0])
 			e.Equal([]int{1, 0}, []int{e.getResult("a2").TenantRunning, e.getResult("b1").TenantRunning})
 

@@ -249,17 +249,17 @@ func incidentHistoryRules() []rule {
 			w := e.joinReaper()
 			for i := range store.RecurringAfter + 2 {
 				w.compensate("a" + strconv.Itoa(i))
-				e.Equal(i, e.incident("a").Repeats)
+				e.Equal(i, e.incident("a").Recurrences)
 				e.recoverRows()
 			}
 			e.Equal(store.Alert{Type: store.AlertIncidentRecurring, Watch: "orders", Key: "a", TaskID: "a3"}, e.onlyAlert())
 			count := e.stats().Incidents[0]
-			e.Equal([]any{int64(1), int64(1), "a"}, []any{count.Recurring, count.Repeating, count.RepeatingKey})
+			e.Equal([]any{int64(1), "a"}, []any{count.Recurring, count.RecurringKey})
 
 			w.giveUp("a7")
 			e.recoverRows()
 			e.scan("a8")
-			e.Zero(e.incident("a").Repeats, "an incident that was given up ends the run")
+			e.Zero(e.incident("a").Recurrences, "an incident that was given up ends the run")
 		}},
 		{"a key without a watch is found in all", func(e *env) {
 			for i, watch := range []string{"z", "orders", "b"} {

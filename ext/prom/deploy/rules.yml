@@ -97,7 +97,7 @@ groups:
           summary: "The watch {{ $labels.watch }} has {{ $labels.cause }} incidents, which wait for an operator."
 
       - alert: SextonIncidentsRecurring
-        expr: max by (job, store, watch) (increase(sexton_incident_recurring_total[1h])) > 0
+        expr: max by (job, store, watch) (sexton_problems{cause="recurring"})
         labels:
           severity: critical
         annotations:

@@ -147,7 +147,7 @@ tests:
     input_series:
       - {series: 'sexton_problems{job="shop",instance="a",cause="abandoned",urgent="true",watch="orders"}', values: 1x5}
       - {series: 'sexton_problems{job="shop",instance="a",cause="scan_failing",urgent="true",watch="refunds"}', values: 1x5}
-      - {series: 'sexton_incident_recurring_total{job="shop",instance="a",watch="orders"}', values: 4x5 5x70}
+      - {series: 'sexton_problems{job="shop",instance="a",cause="recurring",urgent="true",watch="orders"}', values: _x5 1x50}
     alert_rule_test:
       - eval_time: 2m
         alertname: SextonIncidentsStuck

@@ -60,10 +60,10 @@ func TestIncidentKeepsItsStoryThroughTheManualsGiveUp(t *testing.T) {
 	require.NoError(t, err)
 	require.Regexp(t, "given up at .* after 1 of 3 calls of Compensate: card stolen", events[len(events)-1].Note)
 
-	_, err = s.ReopenIf(t.Context(), page, sexton.By("support"))
+	_, err = s.ReopenIfUnchanged(t.Context(), page, sexton.By("support"))
 	require.NoError(t, err)
 	awaitIncident("it is mended and over", func(in sexton.Incident) bool { return in.Past && in.Status == sexton.IncidentCompensated })
-	_, err = s.ReopenIf(t.Context(), page)
+	_, err = s.ReopenIfUnchanged(t.Context(), page)
 	require.ErrorIs(t, err, sexton.ErrState)
 	require.Equal(t, 1, db.count(t, `select count(*) from gateway_calls`))
 	require.Len(t, found, 2)
@@ -75,7 +75,7 @@ func TestIncidentsArePrunedAfterTheirRetention(t *testing.T) {
 	db.exec(t, `
 		insert into sexton.incident (opened_at, seen_at, ended_at, calls, budget, watch, key, status, task_id, payload, recovered_at)
 		select now(), now(), now(), 1, 1, 'w', days, 'abandoned', days, '1', now() - nullif(days, 0) * interval '24 hours' from unnest('{0,29,31}'::int[]) days;
-		insert into sexton.past_incident (over_at, opened_at, seen_at, calls, budget, watch, key, status, task_id, payload, repeats)
+		insert into sexton.past_incident (over_at, opened_at, seen_at, calls, budget, watch, key, status, task_id, payload, recurrences)
 		select recovered_at, opened_at, seen_at, calls, budget, watch, key, status, task_id, payload, 0 from sexton.incident where recovered_at is not null`)
 	_, err := db.Store.Prune(t.Context(), store.PruneRequest{Limit: 10})
 	require.NoError(t, err)

@@ -164,7 +164,7 @@ func (m *callMeter) measureTasks() {
 	}
 	m.measure("Count (grows)", func() { m.ok(st.Count(ctx, store.ListRequest{State: store.Failed, Error: "declined"})) })
 	m.measure("Stats (grows)", func() {
-		m.ok(st.Stats(ctx, store.StatsRequest{Series: time.Hour, Failures: true, Backlogs: true, Tenants: 10}))
+		m.ok(st.Stats(ctx, store.StatsRequest{Series: time.Hour, Failures: true, Pending: true, Tenants: 10}))
 	})
 	m.measure("Erase (grows)", func() {
 		for req := (store.EraseRequest{Tenant: key}); ; {

@@ -9,7 +9,7 @@ with recursive watches(watch) as (
 )
 select watch from watches where watch is not null;
 
--- Returns a history with one more event. See store.IncidentEvent for repeats, and store.Incident for the bound.
+-- Returns a history with one more event. See store.IncidentEvent for Count, and store.Incident for the bound.
 create or replace function sexton.add_incident_event(history sexton.incident_event[], type text, at timestamptz,
     task_id text, calls integer, error text default null, actor text default null, note text default null
 ) returns sexton.incident_event[] language plpgsql immutable as $$
@@ -60,9 +60,9 @@ begin
         returning case when status = 'open' then coalesce(sexton.after_its_task(i), i) else i end as incident
     )
     insert into sexton.past_incident (over_at, opened_at, seen_at, ended_at, calls, budget, watch, key, status, task_id, payload,
-        abandoned_at, recovered_at, repeats, cause, history)
+        abandoned_at, recovered_at, recurrences, cause, history)
     select moment, opened_at, seen_at, coalesce(ended_at, moment), calls, budget, watch, key, status, task_id, payload,
-        abandoned_at, recovered_at, repeats, cause,
+        abandoned_at, recovered_at, recurrences, cause,
         case when event_type is null then history else sexton.add_incident_event(history, event_type, moment, task_id, calls, null, who, why) end
     from (select (incident).* from gone) g;
 end $$;

@@ -55,21 +55,21 @@ begin
 
     -- The upsert also locks the compensated incidents that are to go on.
     with found as (
-        insert into sexton.incident as old (opened_at, seen_at, calls, budget, watch, key, status, task_id, payload, repeats, history)
+        insert into sexton.incident as old (opened_at, seen_at, calls, budget, watch, key, status, task_id, payload, recurrences, history)
         select moment, moment, 0, the_budget, the_watch, keys[n], 'open', task_ids[n], payloads[n],
             coalesce((
-                select case when not reopen and calls > 0 and status in ('compensated', 'resolved') then repeats + 1 end
+                select case when not reopen and calls > 0 and status in ('compensated', 'resolved') then recurrences + 1 end
                 from sexton.past_incident where key = keys[n] and watch = the_watch order by seq desc limit 1), 0),
             array[row(moment, 0, 1, case when reopen then 'reopened' else 'opened' end, task_ids[n],
                 null, nullif(who, ''), nullif(why, ''))::sexton.incident_event]
         from unnest(positions) n
         on conflict (watch, key) do update set seen_at = greatest(old.seen_at, moment)
-        returning key, task_id, repeats, status = 'compensated' and ended_at <= read_at as goes_on
+        returning key, task_id, recurrences, status = 'compensated' and ended_at <= read_at as goes_on
     ), placed as (
         select f.*, positions[width_bucket(key, (select array_agg(keys[n] collate "C") from unnest(positions) n))] as n from found f
     )
     select array_agg(n) filter (where task_id = task_ids[n]), array_agg(n) filter (where goes_on),
-        array_agg(n) filter (where task_id = task_ids[n] and repeats = 3)
+        array_agg(n) filter (where task_id = task_ids[n] and recurrences = 3)
     into opened, resumed, recurring
     from placed;
 
@@ -86,7 +86,6 @@ begin
     end if;
     if recurring is not null then
         insert into sexton.alert (type, task_id, watch, key) select 'incident_recurring', task_ids[n], the_watch, keys[n] from unnest(recurring) n;
-        insert into sexton.tally (n, kind, queue, was, state, reason) values (cardinality(recurring), the_watch, '', '', '', 'recurring');
     end if;
     if not ends_noted then
         insert into sexton.incident_to_review (keep, watch, key) select true, the_watch, keys[n] from unnest(opened || resumed) n;

@@ -15,7 +15,7 @@ create type sexton.incident_event as (
 alter table sexton.incident
     add column abandoned_at timestamptz,
     add column recovered_at timestamptz,
-    add column repeats      integer not null default 0,
+    add column recurrences  integer not null default 0,
     add column cause        text,
     add column history      sexton.incident_event[];
 
@@ -23,7 +23,7 @@ alter table sexton.incident
 -- the statistics say, it reads this index and does not walk the incidents that are still open.
 create index incident_ended on sexton.incident ((watch || ''), ended_at) where ended_at is not null and recovered_at is null;
 create index incident_recovered on sexton.incident (recovered_at) where recovered_at is not null;
-create index incident_repeating on sexton.incident (repeats) where repeats > 0;
+create index incident_recurring on sexton.incident (recurrences) where recurrences > 0;
 
 -- Incidents that are no longer current.
 create table sexton.past_incident (
@@ -33,7 +33,7 @@ create table sexton.past_incident (
     primary key (key, watch, seq)
 );
 create index past_incident_by_age on sexton.past_incident (over_at);
-create index past_incident_repeating on sexton.past_incident (over_at) where repeats >= 3;
+create index past_incident_recurring on sexton.past_incident (over_at) where recurrences >= 3;
 
 -- Incidents whose task may have ended. Whoever ends a task only appends here: to update the
 -- incident, which scans write too, could fail a host's REPEATABLE READ transaction.
