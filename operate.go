@@ -136,6 +136,7 @@ func refusal(action store.Action, got store.GetResult) string {
 
 // CancelAll cancels the pending and running tasks that the filter selects, and returns how many.
 // Like RetryAll and DeleteAll it commits in small batches, so the count holds even with an error.
+// It leaves alone the undos that it sets off.
 func (s *Scheduler) CancelAll(ctx context.Context, f Filter, opts ...ChangeOption) (int, error) {
 	// A task can go back to pending while the running ones are searched.
 	return s.changeAll(ctx, store.Cancel, f, opts, []State{Pending, Running, Pending})
@@ -173,12 +174,16 @@ func (s *Scheduler) changeAll(ctx context.Context, action store.Action, f Filter
 	}()
 
 	change := store.ChangeRequest{Action: action, Actor: by.actor, Note: by.note}
-	change.SkipSuperseded = action == store.Retry && s.store.Features().Has(store.FeatureSafeguards)
 	if len(usual) == 1 {
 		change.State = usual[0]
 	}
+	newest, err := s.lastToChange(ctx, action)
+	if err != nil {
+		return 0, fmt.Errorf("sexton: %s: %w", action, err)
+	}
 	most := cmp.Or(f.Limit, math.MaxInt)
 	changePage := func(tasks []TaskInfo) (more bool, err error) {
+		tasks = slices.DeleteFunc(tasks, func(t TaskInfo) bool { return t.Parent != "" && t.Seq > newest })
 		// The Store may pass over some, so it can take several calls to reach a Limit.
 		for tasks = f.applyWhere(tasks); len(tasks) > 0 && total < most; tasks = tasks[len(change.IDs):] {
 			change.IDs = make([]string, min(len(tasks), most-total))
@@ -205,6 +210,19 @@ func (s *Scheduler) changeAll(ctx context.Context, action store.Action, f Filter
 		}
 	}
 	return total, nil
+}
+
+// lastToChange returns the Seq past which a bulk action leaves children and undos alone.
+// A cancel enqueues undos, which may well match its filter, and it must not go on to cancel those.
+func (s *Scheduler) lastToChange(ctx context.Context, action store.Action) (int64, error) {
+	if action != store.Cancel || !s.store.Features().Has(store.FeatureWorkflows) {
+		return math.MaxInt64, nil
+	}
+	newest, err := s.store.List(ctx, store.ListRequest{Limit: 1, Brief: true, Fresh: true})
+	if len(newest) == 0 {
+		return 0, err
+	}
+	return newest[0].Seq, err
 }
 
 // Erase removes everything that holds the data of one customer, and returns the number of tasks among it. The filter

@@ -15,7 +15,7 @@ import (
 type Children struct{ spawn string }
 
 // Outcome counts children by how they ended: Done, Failed or Canceled.
-type Outcome = store.Children
+type Outcome = store.ChildCounts
 
 // joinSuffix makes the name of a join's step from that of its spawn.
 const joinSuffix = "/join"

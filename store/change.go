@@ -28,8 +28,6 @@ type ChangeRequest struct {
 	State State
 	Actor string
 	Note  string
-	// SkipSuperseded makes Retry pass over a task whose last change was for ReasonSuperseded. It belongs to FeatureSafeguards.
-	SkipSuperseded bool
 
 	// The rest belongs to FeatureOperations.
 

@@ -23,10 +23,11 @@ import (
 // # Children
 //
 // A child is open while it is pending or running, and counts with the state in which it last ended, also once it is deleted.
-// Prune leaves a task while its Parent is pending or running. If that keeps it for over a minute, it may stay up to an hour longer.
+// Prune leaves a child while its Parent is open or can be retried. If that keeps it for over a minute, it may stay up to an hour longer.
 //
-// The call that makes a task failed or canceled also cancels its open children, and theirs, for ReasonParentEnded. A Retry of
-// the task retries those again, all the way down. The children of a task that ends done are left alone, and so are undos.
+// The call that makes a task failed or canceled also cancels its open children, and theirs, for ReasonParentEnded. Each 10,000
+// after the first may take one more Exchange, or one Recover. A Retry of the task retries those again, all the way down.
+// The children of a task that ends done are left alone, and so are undos.
 //
 // # Undo
 //
@@ -37,8 +38,9 @@ import (
 // Each of these may take one more Exchange, or one Recover. For a change that another process
 // or a host's transaction made, here and under Waiting, that is an Exchange with Poll.
 //
-// From the moment that undoing begins, Retry passes over the task and all that it spawned, all the way down, but not over
-// undos. Prune and Delete pass over the task until its last undo is enqueued. Removing a task removes its steps and signals.
+// From the moment that undoing begins, Retry passes over the task and all that it spawned, all the way down, also once the task is
+// removed. It does not pass over undos. Prune and Delete pass over the task until its last undo is enqueued.
+// Removing a task removes its steps and signals.
 type Step struct {
 	_    struct{}
 	Name string
@@ -66,7 +68,7 @@ type Step struct {
 	Spawned int
 	// Children is how the children of a StepJoin that is done had ended. With StepsRequest.Detail it is also set,
 	// as they stand now, for a StepSpawn.
-	Children Children
+	Children ChildCounts
 	// UndoKind is the kind of the step's undo, if one is stored. UndoID is its ID once it has been enqueued.
 	UndoKind string
 	UndoID   string
@@ -100,8 +102,8 @@ const (
 // Ended reports whether a step in this state never changes again.
 func (s StepState) Ended() bool { return s == StepDone || s == StepFailed || s == StepTimedOut }
 
-// Children counts children by the state in which they ended.
-type Children struct {
+// ChildCounts counts children by the state in which they ended.
+type ChildCounts struct {
 	_        struct{}
 	Done     int
 	Failed   int
@@ -142,7 +144,7 @@ type Record struct {
 	Progress   *Progress
 	Checkpoint []byte
 	Step       *StepWrite
-	// Redo names steps that have ended. The task's next Retry removes them, so that they run again.
+	// Redo names steps that have ended. A Retry of the task removes them, so that they run again, unless another attempt came between.
 	Redo []string
 }
 

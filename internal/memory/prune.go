@@ -27,15 +27,18 @@ func (s *Store) Prune(ctx context.Context, req store.PruneRequest) (bool, error)
 	for n := 0; n < req.Limit && s.markers.due(s.now); n++ {
 		delete(s.byID, s.markers.pop().id)
 	}
-	for n := 0; n < req.Limit && s.ended.due(s.now); {
-		// A task that is passed over is offered again when its parent ends, or its last undo is enqueued.
-		if t := s.ended.pop(); !t.owesUndos() && (t.origin == nil || !t.origin.parent.live()) {
-			s.remove(t)
-			n++
+	expired := map[*task]bool{}
+	for len(expired) < req.Limit && s.ended.due(s.now) {
+		// A task that is passed over is offered again when its parent can run no more, or its last undo is enqueued.
+		if t := s.ended.pop(); !t.owesUndos() && (t.origin == nil || !t.origin.parent.live() && !t.origin.parent.retriable()) {
+			expired[t] = true
 		}
 	}
-	more := s.pruneRecords(req.Limit)
-	return more || s.markers.due(s.now) || s.ended.due(s.now), nil
+	more := s.ended.due(s.now)
+	for t := range expired {
+		s.remove(t)
+	}
+	return s.pruneRecords(req.Limit) || more || s.markers.due(s.now), nil
 }
 
 // offerToPrune has Prune look at a done or canceled task once its retention has passed.
@@ -47,6 +50,9 @@ func (s *Store) offerToPrune(t *task) {
 
 // remove strips a task that has ended down to its marker, which has no state.
 func (s *Store) remove(t *task) {
+	for child := range t.children() {
+		s.offerToPrune(child)
+	}
 	s.leaveState(t)
 	s.noteEnd()
 	t.countDebounced(-1)

@@ -46,7 +46,7 @@ func (s *Store) record(r *store.Record) store.Recorded {
 		t.reported().checkpoint = slices.Clone(r.Checkpoint)
 	}
 	if len(r.Redo) > 0 {
-		t.workflow().redo = append(t.workflow().redo, r.Redo...)
+		t.markForRedo(r.Redo)
 	}
 	recorded := store.Recorded{Held: true}
 	if r.Step != nil {

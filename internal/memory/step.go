@@ -14,9 +14,10 @@ type workflow struct {
 	steps      []*step // by Number
 	byName     map[string]*step
 	lastNumber int64
-	waits      []*step  // the steps that have been in StepWaiting; currentWaits drops those that no longer count
-	progressed int      // the latest attempt in which a step ended
-	redo       []string // the steps that the next Retry removes
+	waits      []*step // the steps that have been in StepWaiting; currentWaits drops those that no longer count
+	progressed int     // the latest attempt in which a step ended
+	redo       []*step // the steps that a Retry removes, if it follows the attempt redoAfter
+	redoAfter  int
 
 	signals []*store.Signal // oldest first
 
@@ -33,7 +34,7 @@ type step struct {
 	// For a StepSpawn.
 	children []*task
 	open     int
-	ended    store.Children
+	ended    store.ChildCounts
 }
 
 func (t *task) workflow() *workflow {
@@ -171,13 +172,26 @@ func (s *Store) wakeIfSatisfied(t *task) {
 	}
 }
 
+// markForRedo notes the ended steps among these names.
+func (t *task) markForRedo(names []string) {
+	f := t.workflow()
+	if f.redoAfter != t.attempt {
+		f.redo, f.redoAfter = nil, t.attempt
+	}
+	for _, name := range names {
+		if st := f.byName[name]; st != nil && st.State.Ended() {
+			f.redo = append(f.redo, st)
+		}
+	}
+}
+
 func (t *task) forgetRedoneSteps() {
 	f := t.flow
-	if f == nil {
+	if f == nil || f.redoAfter != t.attempt {
 		return
 	}
-	for _, name := range f.redo {
-		delete(f.byName, name)
+	for _, st := range f.redo {
+		delete(f.byName, st.Name)
 	}
 	f.steps, f.redo = slices.DeleteFunc(f.steps, func(st *step) bool { return f.byName[st.Name] == nil }), nil
 }

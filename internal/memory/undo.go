@@ -40,16 +40,17 @@ func (s *Store) beginUndoing(t *task) {
 		return
 	}
 	t.flow.undoing = true
-	t.markUndone()
+	s.markUndone(t)
 	if _, waits := s.stopping[t.hold()]; !waits {
 		s.enqueueNextUndo(t)
 	}
 }
 
-func (t *task) markUndone() {
+func (s *Store) markUndone(t *task) {
 	t.undone = true
 	for child := range t.children() {
-		child.markUndone()
+		s.markUndone(child)
+		s.offerToPrune(child)
 	}
 }
 

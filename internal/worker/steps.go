@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -85,6 +86,9 @@ func (a *Attempt) Halt(err error) {
 		a.abandonAfter(a.w.grace())
 	})
 }
+
+// Over returns why the attempt can do no more, or nil: its context has ended, or it has completed or lost its task.
+func (a *Attempt) Over() error { return cmp.Or(context.Cause(a.Context()), a.checkHold()) }
 
 // Halted returns the error of the first Halt, or nil.
 func (a *Attempt) Halted() error {

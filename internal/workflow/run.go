@@ -132,8 +132,7 @@ func (r *Run) allowed(ctx context.Context, name string) error {
 	case !r.Attempt.Store().Features().Has(store.FeatureWorkflows):
 		return fmt.Errorf("%w: the Store, a %T, does not declare the feature that steps need", errors.ErrUnsupported, r.Attempt.Store())
 	}
-	// The handler may have stripped its context of the attempt's end.
-	return cmp.Or(context.Cause(ctx), context.Cause(r.Attempt.Context()))
+	return cmp.Or(context.Cause(ctx), r.Attempt.Over())
 }
 
 // read loads the steps of earlier attempts. A first attempt has none.

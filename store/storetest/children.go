@@ -56,12 +56,12 @@ func childRules() []rule {
 			w.drains("failed")
 			w.settle("failed", store.ReasonPermanent)
 			w.drains("")
-			e.Equal(store.Children{Done: 2, Failed: 2}, e.steps("a").Steps[0].Children)
+			e.Equal(store.ChildCounts{Done: 2, Failed: 2}, e.steps("a").Steps[0].Children)
 			e.change(store.Cancel, "canceled")
 			w.drains("a")
 			e.Equal("enqueued claimed waiting woken claimed", e.reasons("a"))
 			join := w.write("a", joinOf("kids"))
-			e.Equal([]any{store.StepDone, store.Children{Done: 2, Failed: 2, Canceled: 1}}, []any{join.State, join.Children})
+			e.Equal([]any{store.StepDone, store.ChildCounts{Done: 2, Failed: 2, Canceled: 1}}, []any{join.State, join.Children})
 		}},
 		{"a child that ends between a join and its outcome wakes the parent", func(e *env) {
 			w := e.start()
@@ -80,7 +80,7 @@ func childRules() []rule {
 			w.waits("a", joinOf("kids"))
 			e.add("later", key("x"), debounced)
 			w.gets("later a")
-			e.Equal(store.Children{Canceled: 1}, w.write("a", joinOf("kids")).Children)
+			e.Equal(store.ChildCounts{Canceled: 1}, w.write("a", joinOf("kids")).Children)
 		}},
 		{"a child that is retried is open again, but not once the join is done", func(e *env) {
 			w := e.start()
@@ -94,10 +94,10 @@ func childRules() []rule {
 			w.drains("b")
 			w.settle("b", store.ReasonSucceeded)
 			w.drains("a")
-			e.Equal(store.Children{Done: 1, Failed: 1}, w.write("a", joinOf("kids")).Children)
+			e.Equal(store.ChildCounts{Done: 1, Failed: 1}, w.write("a", joinOf("kids")).Children)
 			e.change(store.Retry, "c")
-			e.Equal(store.Children{Done: 1, Failed: 1}, w.write("a", joinOf("kids")).Children)
-			e.Equal(store.Children{Done: 1}, e.steps("a").Steps[0].Children)
+			e.Equal(store.ChildCounts{Done: 1, Failed: 1}, w.write("a", joinOf("kids")).Children)
+			e.Equal(store.ChildCounts{Done: 1}, e.steps("a").Steps[0].Children)
 		}},
 		{"Prune leaves a child until its parent ends", func(e *env) {
 			w := e.start()
@@ -109,6 +109,22 @@ func childRules() []rule {
 			w.settle("a", store.ReasonSucceeded)
 			e.prune(10)
 			e.marked("b")
+		}},
+		{"Prune leaves the children of a task that can be retried, so that they come back with it", func(e *env) {
+			w := e.start()
+			w.spawn("a", "b c", retention(0))
+			w.claims("b c")
+			w.settle("b", store.ReasonSucceeded)
+			w.settle("a", store.ReasonPermanent)
+			e.prune(10)
+			e.change(store.Retry, "a")
+			e.Equal("done pending", e.states("b c"))
+			e.change(store.Cancel, "a")
+			e.prune(10)
+			e.Equal("a", e.change(store.Delete, "a"))
+			e.prune(10)
+			e.marked("b")
+			e.marked("c")
 		}},
 		{"a task that fails cancels its open children, all the way down", func(e *env) {
 			w := e.family()
@@ -164,7 +180,7 @@ func childRules() []rule {
 			e.recover(10)
 			w.drains("a")
 			e.Equal("enqueued claimed waiting woken claimed", e.reasons("a"))
-			e.Equal(store.Children{Done: racers}, w.write("a", joinOf("kids")).Children)
+			e.Equal(store.ChildCounts{Done: racers}, w.write("a", joinOf("kids")).Children)
 		}},
 	}
 }

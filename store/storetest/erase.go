@@ -86,7 +86,7 @@ func eraseRules() []rule {
 			w.settle("done", store.ReasonSucceeded)
 			e.Equal(2, e.erase(store.EraseRequest{Key: "x"}))
 			w.gets("a")
-			e.Equal(store.Children{Done: 1, Canceled: 1}, w.write("a", joinOf("kids")).Children)
+			e.Equal(store.ChildCounts{Done: 1, Canceled: 1}, w.write("a", joinOf("kids")).Children)
 		}},
 	}
 }

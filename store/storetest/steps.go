@@ -107,6 +107,17 @@ func stepRules() []rule {
 			e.change(store.Retry, "a")
 			e.Equal("x:done z:failed y:done", e.stepStates("a"))
 		}},
+		{"a Redo lapses when another attempt starts", func(e *env) {
+			w := e.start()
+			w.write("a", work("x", store.StepFailed), work("y", store.StepFailed))
+			e.record(store.Record{Hold: w.holds["a"], Redo: []string{"x"}})
+			w.settle("a", store.ReasonInterrupted)
+			w.drains("a")
+			e.record(store.Record{Hold: w.holds["a"], Redo: []string{"y"}})
+			w.settle("a", store.ReasonPermanent)
+			e.change(store.Retry, "a")
+			e.Equal("x:failed", e.stepStates("a"))
+		}},
 		{"steps and signals go with their task", func(e *env) {
 			e.enqueue(tasks("a", keepID(0)), tasks("b", retention(0)))
 			w := e.join("w")

@@ -133,6 +133,27 @@ func undoRules() []rule {
 			w.settle("undo-x", store.ReasonSucceeded)
 			e.Empty(e.change(store.Retry, "a b c d"))
 		}},
+		{"it still does when the tasks above have been removed", func(e *env) {
+			w := e.family()
+			w.write("a", undoable("x"))
+			w.settle("d", store.ReasonPermanent)
+			w.settle("a", store.ReasonPermanent)
+			w.drains("undo-x")
+			w.settle("undo-x", store.ReasonPermanent)
+			for _, id := range []string{"a", "b"} {
+				e.Equal(id, e.change(store.Delete, id))
+				e.Empty(e.change(store.Retry, "b c d"))
+			}
+			e.Equal("undo-x", e.change(store.Retry, "undo-x"))
+		}},
+		{"Prune takes the children of a task that is undone", func(e *env) {
+			w := e.start()
+			w.write("a", undoable("x"))
+			w.spawn("a", "b", retention(0))
+			w.settle("a", store.ReasonPermanent)
+			e.prune(10)
+			e.marked("b")
+		}},
 		{"a task stays until its last undo is enqueued", func(e *env) {
 			w := e.start(retention(0))
 			w.write("a", undoable("1"), undoable("2"))

@@ -239,8 +239,7 @@ func (m *featureModel) signal(t *rapid.T) {
 }
 
 func (m *featureModel) change(t *rapid.T) {
-	req := store.ChangeRequest{Action: modelPick(t, "action", store.Cancel, store.Retry, store.Retry, store.Reschedule, store.Delete), Actor: "ann",
-		SkipSuperseded: rapid.Bool().Draw(t, "skip superseded")}
+	req := store.ChangeRequest{Action: modelPick(t, "action", store.Cancel, store.Retry, store.Retry, store.Reschedule, store.Delete), Actor: "ann"}
 	if req.Action == store.Reschedule {
 		req.At = modelPick(t, "at", time.Time{}, time.Unix(4e9, 0))
 	}

@@ -205,3 +205,20 @@ func TestRetryAllShipsNoOrderThatWasRefunded(t *testing.T) {
 		}
 	})
 }
+
+func TestCancelAllLeavesTheUndosThatItSetsOff(t *testing.T) {
+	onBothStores(t, func(t *testing.T, st sexton.Store) {
+		notes := new(flowNotes)
+		f := startFlows(t, st, notes, func(ctx context.Context, _ *sexton.Task[string]) error {
+			return errors.Join(notes.step(ctx, "charge", nil, undoing("refund")), awaitGoAhead(ctx, "wait"))
+		}, nil)
+		require.NoError(t, f.PauseKind(t.Context(), undoKind.Name()))
+		f.begin("w", sexton.Tenant("acme"))
+		f.waitsAt("w", "wait")
+		canceled, err := f.CancelAll(t.Context(), sexton.Filter{Tenant: "acme"})
+		require.NoError(t, err)
+		require.Equal(t, 1, canceled)
+		require.NoError(t, f.ResumeKind(t.Context(), undoKind.Name()))
+		f.noted("refund")
+	})
+}

@@ -85,10 +85,35 @@ func (w *handWorker) snapshot(level pgx.TxIsoLevel) pgx.Tx {
 	return w.begin(`set transaction isolation level ` + string(level) + `; select 1`)
 }
 
+// change applies an action, in the host's transaction if there is one, and returns the tasks that it changed.
+func (w *handWorker) change(tx any, action store.Action, ids ...string) []string {
+	w.t.Helper()
+	changed, err := w.st.Change(w.ctx, store.ChangeRequest{Action: action, IDs: ids, Tx: tx})
+	require.NoError(w.t, err)
+	return changed
+}
+
+// settling returns the SQL that settles an attempt.
+func (w *handWorker) settling(id string, reason store.Reason) string {
+	return fmt.Sprintf(`select sexton.settle('{%d}', '{%d}', '{%s}', null, null, null, null, null)`, w.holds[id].Seq, w.holds[id].Token, reason)
+}
+
 // settleSlowly settles an attempt in a transaction that it leaves open.
 func (w *handWorker) settleSlowly(id string, reason store.Reason) pgx.Tx {
 	w.t.Helper()
-	return w.begin(fmt.Sprintf(`select sexton.settle('{%d}', '{%d}', '{%s}', null, null, null, null, null)`, w.holds[id].Seq, w.holds[id].Token, reason))
+	return w.begin(w.settling(id, reason))
+}
+
+// commitUnder starts a call, commits tx once the call waits for a lock or has returned, and then waits for the call.
+func (w *handWorker) commitUnder(tx pgx.Tx, call func() error) {
+	w.t.Helper()
+	returned := make(chan error, 1)
+	go func() { returned <- call() }()
+	await(w.t, "the call waits or returns", func() bool {
+		return len(returned)+len(w.rows(`select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'`)) > 0
+	})
+	require.NoError(w.t, tx.Commit(w.ctx))
+	require.NoError(w.t, receive(w.t, returned))
 }
 
 // completeSlowly leaves a child's success uncommitted.
@@ -145,7 +170,7 @@ func TestLastChildrenAndJoinThatCommitInAnyOrderWakeTheParentOnce(t *testing.T) 
 			require.NoError(t, open[i].Commit(w.ctx))
 		}
 		require.Equal(t, []string{id}, w.claim())
-		require.Equal(t, store.Children{Done: 1, Canceled: 1}, w.write(id, joinChildren).Children)
+		require.Equal(t, store.ChildCounts{Done: 1, Canceled: 1}, w.write(id, joinChildren).Children)
 	}
 	require.Equal(t, []string{"(6)"}, w.rows(`select count(*) from sexton.history where reason = 'woken'`))
 }
@@ -182,7 +207,7 @@ func TestChildrenThatCompleteFromOneSnapshotDoNotConflict(t *testing.T) {
 			require.NoError(t, receive(t, errs))
 		}
 		require.Equal(t, []string{id}, w.claim())
-		require.Equal(t, store.Children{Done: len(children)}, w.write(id, joinChildren).Children)
+		require.Equal(t, store.ChildCounts{Done: len(children)}, w.write(id, joinChildren).Children)
 		require.Len(t, w.rows(`select id from sexton.tasks where result = '"`+id+`"'`), len(children))
 	}
 }
@@ -212,20 +237,80 @@ func TestCancelFromAnOldSnapshotStillUndoesLaterStepsAndCancelsLaterChildren(t *
 		w.write(id, stepWithUndo(id))
 		w.spawn(id, "child "+id)
 
-		changed, err := w.st.Change(w.ctx, store.ChangeRequest{Action: store.Cancel, IDs: []string{id, "plain " + id}, Tx: tx})
-		require.NoError(t, err)
-		require.Len(t, changed, 2)
+		require.Len(t, w.change(tx, store.Cancel, id, "plain "+id), 2)
 		require.NoError(t, tx.Commit(w.ctx))
 		require.Empty(t, w.claim(), "the handler has not returned")
 		require.Equal(t, []string{"(canceled)"}, w.rows(`select state from sexton.tasks where id = 'child `+id+`'`))
 
 		w.settle(id, store.ReasonInterrupted)
 		require.Equal(t, []string{"undo " + id}, w.claim())
-		changed, err = w.st.Change(w.ctx, store.ChangeRequest{Action: store.Retry, IDs: []string{id, "plain " + id}})
-		require.NoError(t, err)
-		require.Equal(t, []string{"plain " + id}, changed)
-		require.Equal(t, changed, w.claim())
+		require.Equal(t, []string{"plain " + id}, w.change(nil, store.Retry, id, "plain "+id))
+		require.Equal(t, []string{"plain " + id}, w.claim())
 	}
+}
+
+func TestCancelFromAnOldSnapshotReachesARetriedChildAndLeavesAPlainTaskRetryable(t *testing.T) {
+	t.Parallel()
+	w := newHandWorker(t)
+	w.start("parent", "plain")
+	w.spawn("parent", "child")
+	w.settle("child", store.ReasonPermanent)
+	w.write("parent", awaitPaid)
+	w.settle("parent", store.ReasonWaiting)
+
+	tx := w.snapshot(pgx.RepeatableRead)
+	w.change(nil, store.Retry, "child")
+	w.change(tx, store.Cancel, "parent", "plain")
+	require.NoError(t, tx.Commit(w.ctx))
+	require.Equal(t, []string{"plain"}, w.change(nil, store.Retry, "plain"), "no worker has read the notes yet")
+	require.Equal(t, []string{"plain"}, w.claim())
+}
+
+func TestChildThatIsRetriedJustAsItsParentFailsDoesNotOutliveTheUndo(t *testing.T) {
+	t.Parallel()
+	w := newHandWorker(t)
+	for _, first := range []string{"retry", "failure"} {
+		order, ship := "order "+first, "ship "+first
+		w.start(order)
+		w.write(order, stepWithUndo(order))
+		w.spawn(order, ship)
+		w.settle(ship, store.ReasonPermanent)
+
+		open, other := `select sexton.change('retry', '{"`+ship+`"}', '', '', '')`, w.settling(order, store.ReasonPermanent)
+		if first == "failure" {
+			open, other = other, open
+		}
+		w.commitUnder(w.begin(open), func() error { _, err := w.pool.Exec(w.ctx, other); return err })
+		require.Equal(t, []string{"undo " + order}, w.claim())
+	}
+}
+
+func TestFailureCancelsManyChildrenInSeveralCallsThatARetryOrADeleteDoesNotUpset(t *testing.T) {
+	t.Parallel()
+	w := newHandWorker(t)
+	w.exec(`create or replace function sexton.most_children_canceled() returns integer language sql return 3`)
+	open := func() string {
+		return w.rows(`select count(*) from sexton.tasks where state = 'pending' and parent is not null`)[0]
+	}
+	w.start("top")
+	w.spawn("top", "middle")
+	leaves := schemaTasks(numbered("leaf", 20)...).Tasks
+	for i := range leaves {
+		leaves[i].Kind = "unhandled"
+	}
+	require.NoError(t, w.st.Spawn(w.ctx, store.SpawnRequest{Hold: w.holds["middle"], Name: "children", Tasks: leaves}))
+
+	w.settle("top", store.ReasonPermanent)
+	require.Equal(t, "(18)", open())
+	w.change(nil, store.Retry, "top")
+	require.Equal(t, []string{"top", "middle"}, w.claim())
+	require.Equal(t, "(20)", open(), "the rest are not canceled after the retry")
+
+	w.settle("top", store.ReasonPermanent)
+	w.claim()
+	require.Equal(t, "(15)", open())
+	require.Equal(t, []string{"middle"}, w.change(nil, store.Delete, "middle"))
+	require.Equal(t, "(0)", open())
 }
 
 func TestCancelThatWaitsForAStepsCommitUndoesThatStep(t *testing.T) {
@@ -234,14 +319,10 @@ func TestCancelThatWaitsForAStepsCommitUndoesThatStep(t *testing.T) {
 	w.start("order")
 	step := w.begin(`select sexton.complete_step(1, 1, 'reserve', null, 0,
 		'{"id": "release", "kind": "k", "queue": "q", "priority": 0, "debounce": false, "max_attempts": 1, "max_crashes": 1}', '1')`)
-	canceled := make(chan error, 1)
-	go func() {
+	w.commitUnder(step, func() error {
 		_, err := w.st.Change(w.ctx, store.ChangeRequest{Action: store.Cancel, IDs: []string{"order"}})
-		canceled <- err
-	}()
-	w.awaitRow(`select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'`)
-	require.NoError(t, step.Commit(w.ctx))
-	require.NoError(t, receive(t, canceled))
+		return err
+	})
 
 	w.settle("order", store.ReasonInterrupted)
 	require.Equal(t, []string{"release"}, w.claim())
@@ -256,8 +337,7 @@ func TestCancelThatTheHostRollsBackHoldsUpNothingAndLosesNoWakeUp(t *testing.T) 
 		w.write(id, awaitPaid)
 		w.settle(id, store.ReasonWaiting)
 	}
-	_, err := w.st.Change(w.ctx, store.ChangeRequest{Action: store.Cancel, IDs: []string{"held"}, Tx: tx})
-	require.NoError(t, err)
+	w.change(tx, store.Cancel, "held")
 	ctx, cancel := context.WithTimeout(w.ctx, patience)
 	defer cancel()
 	for _, id := range []string{"held", "other"} {
@@ -277,10 +357,8 @@ func TestCancelAndRetryGoDownAChainOfAThousandGenerations(t *testing.T) {
 	w.exec(fmt.Sprintf(`do $$ begin for i in 1..%d loop
 		perform sexton.add_spawn(i, nextval('sexton.step_number'), sexton.pack_tasks(array[sexton.describe_task(i::text, 'k', 'q', '1', null, 0)]), false);
 	end loop; end $$`, depth))
-	for _, action := range []store.Action{store.Cancel, store.Retry} {
-		_, err := w.st.Change(w.ctx, store.ChangeRequest{Action: action, IDs: []string{"0"}})
-		require.NoError(t, err)
-	}
+	w.change(nil, store.Cancel, "0")
+	w.change(nil, store.Retry, "0")
 	require.Equal(t, []string{"(canceled,1)", "(parent_ended,1000)", "(retried,1001)"},
 		w.rows(`select reason, count(*) from sexton.history where reason not in ('enqueued', 'claimed') group by 1 order by 1`))
 }

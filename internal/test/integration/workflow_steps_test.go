@@ -133,7 +133,7 @@ func TestHandlerThatIgnoresTheErrorOfSleepRunsNothingEarly(t *testing.T) {
 
 func TestStepThatHangsBesideAWaitEndsTheAttemptAndFreesItsKey(t *testing.T) {
 	onBothStores(t, func(t *testing.T, st sexton.Store) {
-		s := newScheduler(t, st, sexton.Config{Lease: 2 * time.Second, Workers: 1})
+		s := newScheduler(t, st, sexton.Config{Lease: 2 * time.Second})
 		sexton.Register(s, flowKind, func(ctx context.Context, task *sexton.Task[string]) error {
 			if task.ID == "next" {
 				return nil
@@ -150,8 +150,9 @@ func TestStepThatHangsBesideAWaitEndsTheAttemptAndFreesItsKey(t *testing.T) {
 		}, sexton.KeyLimit(2))
 		start(t, s)
 		f := flows{Scheduler: s, t: t}
-		f.begin("w", sexton.Key("k"))
-		f.begin("next", sexton.Key("k"))
+		for _, id := range []string{"w", "w2", "next"} { // the first two fill the key
+			f.begin(id, sexton.Key("k"))
+		}
 		f.waitsAt("w", "wait")
 		f.ends("next", sexton.Done)
 	})
@@ -323,6 +324,19 @@ func TestStepTxCommitsItsWritesFollowUpsAndSignalsOnceOrNotAtAll(t *testing.T) {
 	w, err := f.Workflow(t.Context(), "w")
 	require.NoError(t, err)
 	assert.Len(t, w.Signals, 1)
+}
+
+func TestStepAfterCompleteDoesNotRun(t *testing.T) {
+	t.Parallel()
+	notes, refusal := new(flowNotes), make(chan error, 1)
+	f := startFlows(t, newDatabase(t).Store, notes, func(ctx context.Context, task *sexton.Task[string]) error {
+		err := task.Complete(ctx, func(pgx.Tx) error { return nil })
+		refusal <- notes.step(ctx, "late", nil)
+		return err
+	}, nil)
+	f.begin("w")
+	assert.ErrorContains(t, receive(t, refusal), "already completed")
+	assert.Empty(t, notes.all(), "it could not have been recorded, nor tried again")
 }
 
 // stepper runs a workflow of three steps. As the "old" process, it freezes itself in the second.

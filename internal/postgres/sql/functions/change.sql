@@ -29,14 +29,18 @@ end $$;
 
 -- Makes pending those of the tasks that can be retried, and returns them. It leaves their children as they are.
 -- The lock on the task's row keeps it from being removed or retried by another meanwhile.
-create or replace function sexton.revive(seqs bigint[], states sexton.state[], skip_superseded boolean, who text, why text)
+-- with_parents says that their parents have just been revived, so that nothing above them is undone.
+create or replace function sexton.revive(seqs bigint[], states sexton.state[], who text, why text, with_parents boolean)
 returns bigint[] language plpgsql as $$
 declare
     moment  timestamptz;
     batch   record;
+    spawns  bigint[];
     revived bigint[];
 begin
-    perform from sexton.task where seq = any (seqs) order by seq for no key update;
+    select array_agg(distinct spawn) filter (where spawn is not null) into spawns
+    from (select spawn from sexton.task where seq = any (seqs) order by seq for no key update) locked;
+    perform sexton.lock_parents(spawns);
     moment := clock_timestamp();
     for batch in
         with ended as materialized (
@@ -44,42 +48,41 @@ begin
                 coalesce((select run_at from sexton.event where seq = t.seq and reason = 'rescheduled' order by step desc limit 1), t.run_at) as earliest
             from sexton.task t, lateral (select * from sexton.event where seq = t.seq order by step desc limit 1) e
             where t.seq = any (seqs) and e.state in ('failed', 'canceled') and e.state = any (states)
-              and not (skip_superseded and e.reason = 'superseded')
-              and case when t.spawn is null then (select true from sexton.undoing where seq = t.seq) is null else not sexton.is_undone(t.seq) end
+              and case when t.spawn is null or with_parents then (select true from sexton.undoing where seq = t.seq) is null
+                  else not sexton.is_undone(t.seq) end
         ), recorded as (
             insert into sexton.event (seq, at, run_at, step, attempt, failures, was, state, reason, crashes, unknown, actor, note)
             select seq, at, greatest(at, earliest), step + 1, attempt, 0, state, 'pending', 'retried', 0, unknown, who, why from ended
         )
-        select kind, queue, state, array_agg(seq) as members, array_agg(spawn) filter (where spawn is not null) as spawns
+        select kind, queue, state, array_agg(seq) as members, array_agg(spawn) filter (where spawn is not null) as of_spawns
         from ended group by kind, queue, state
     loop
         revived := revived || batch.members;
-        perform sexton.record_moves(batch.members, batch.kind, batch.queue, batch.state, 'pending', 'retried', moment, batch.spawns);
+        perform sexton.record_moves(batch.members, batch.kind, batch.queue, batch.state, 'pending', 'retried', moment, batch.of_spawns);
     end loop;
-    delete from sexton.step where seq = any (revived) and redo;
+    delete from sexton.step s where seq = any (revived) and redo = (select attempt from sexton.ready where seq = s.seq);
     return revived;
 end $$;
 
 -- Retries tasks, and then the children that were canceled for their sake, one generation at a time. It returns the former.
-create or replace function sexton.retry(seqs bigint[], states sexton.state[], skip_superseded boolean, who text, why text)
+create or replace function sexton.retry(seqs bigint[], states sexton.state[], who text, why text)
 returns bigint[] language plpgsql as $$
 declare
-    retried bigint[] := sexton.revive(seqs, states, skip_superseded, who, why);
+    retried bigint[] := sexton.revive(seqs, states, who, why, with_parents => false);
     parents bigint[] := retried;
 begin
     while parents is not null loop
         seqs := sexton.canceled_children(parents);
         exit when cardinality(seqs) = 0;
-        parents := sexton.revive(seqs, '{canceled}', false, who, why);
+        parents := sexton.revive(seqs, '{canceled}', who, why, with_parents => true);
     end loop;
     return retried;
 end $$;
 
 -- Applies an operator's action to the tasks that are in the state given, or in any, puts it on record, and returns their IDs.
 -- It may run in the host's transaction, so it pins its own plans.
-create or replace function sexton.change(
-    action text, ids text[], the_state text, who text, why text, skip_superseded boolean default false, run_at timestamptz default null
-) returns text[] language plpgsql
+create or replace function sexton.change(action text, ids text[], the_state text, who text, why text, run_at timestamptz default null)
+returns text[] language plpgsql
 set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off
 set enable_hashjoin = off set enable_mergejoin = off set jit = off
 as $$
@@ -93,11 +96,14 @@ begin
     why := nullif(why, '');
     select array_agg(seq order by seq), array_agg(id order by seq) into seqs, names
     from sexton.task where id = any (ids) and payload is not null;
+    if action in ('retry', 'delete') then
+        perform sexton.finish_ends(seqs);
+    end if;
     case action
         when 'cancel' then
             changed := sexton.cancel(seqs, states, 'canceled', who, why);
         when 'retry' then
-            changed := sexton.retry(seqs, states, skip_superseded, who, why);
+            changed := sexton.retry(seqs, states, who, why);
         when 'delete' then
             changed := sexton.delete_tasks(seqs, states);
         when 'reschedule' then

@@ -41,18 +41,51 @@ begin
     return true;
 end $$;
 
+-- How many children one call cancels. A worker's exchange has only seconds, and a task may have a million.
+create or replace function sexton.most_children_canceled() returns integer language sql immutable
+    return 10000;
+
 -- Cancels the open children of tasks that have failed or been canceled, and theirs, one generation at a time.
+-- If they are too many, read_notes goes on from here.
 create or replace function sexton.cancel_children(parents bigint[]) returns void language plpgsql as $$
+declare
+    room     integer := sexton.most_children_canceled();
+    children bigint[];
 begin
-    loop
-        parents := array(
+    while room > 0 loop
+        children := array(
             select c.seq from sexton.spawn s, lateral (
                 select seq from sexton.ready where seq between s.first_seq and s.last_seq and spawn = s.number
                 union all
                 select seq from sexton.running where seq between s.first_seq and s.last_seq and spawn = s.number) c
-            where s.parent = any (parents) and not s.is_undo order by 1);
-        exit when coalesce(cardinality(parents), 0) = 0;
-        parents := sexton.cancel(parents, '{pending,running}', 'parent_ended', null, null);
+            where s.parent = any (parents) and not s.is_undo limit room);
+        if cardinality(children) = 0 then
+            return;
+        end if;
+        room := room - cardinality(children);
+        parents := case when room = 0 then parents end || sexton.cancel(children, '{pending,running}', 'parent_ended', null, null);
+    end loop;
+    perform sexton.note_tasks(sexton.with_children(parents), children_left => true);
+end $$;
+
+-- Those of the tasks that have spawned any children.
+create or replace function sexton.with_children(seqs bigint[]) returns bigint[] language plpgsql stable as $$
+begin
+    return array(select distinct parent from sexton.spawn where parent = any (seqs) and not is_undo);
+end $$;
+
+-- Keeps the open parents of these spawns from ending before the transaction does. A parent that
+-- fails then finds the children that the transaction has retried, and one that has failed is seen to have.
+create or replace function sexton.lock_parents(spawns bigint[]) returns void language plpgsql as $$
+declare
+    parents bigint[] := array(select parent from sexton.spawn where number = any (spawns) and not is_undo);
+begin
+    -- A task can move between ready and running after one is searched and before the other is.
+    while exists (select from unnest(parents) p where sexton.is_open(p)) loop
+        parents := array(
+            select unnest(parents)
+            except select * from (select seq from sexton.ready where seq = any (parents) order by seq for key share) r
+            except select * from (select seq from sexton.running where seq = any (parents) order by seq for key share) r);
     end loop;
 end $$;
 
@@ -96,15 +129,16 @@ end $$;
 -- tokens is set if they were canceled while they ran. Their undos then wait until the handlers have returned.
 create or replace function sexton.begin_undoing(seqs bigint[], tokens bigint[]) returns void language plpgsql as $$
 declare
-    -- A host's snapshot may be older than a running task's latest steps and children. read_notes then takes a second look.
-    unsure boolean := tokens is not null and current_setting('transaction_isolation') in ('repeatable read', 'serializable');
+    -- A host's snapshot may be older than a running task's latest steps and children, or than the retry of a child.
+    -- read_notes then takes a second look.
+    unsure boolean := current_setting('transaction_isolation') in ('repeatable read', 'serializable');
     begun  record;
 begin
     for begun in
         insert into sexton.undoing (seq, token, worker)
         select t.seq, t.token, case when t.token is not null then (select worker from sexton.event where seq = t.seq order by step desc limit 1) end
         from unnest(seqs, tokens) t(seq, token)
-        where case when unsure then true
+        where case when unsure and t.token is not null then true
             when (select true from sexton.step where seq = t.seq limit 1) then sexton.next_undo(t.seq) is not null end
         returning seq, token
     loop
@@ -113,7 +147,7 @@ begin
         end if;
     end loop;
     if unsure then
-        perform sexton.note_tasks(seqs);
+        perform sexton.note_tasks(case when tokens is null then sexton.with_children(seqs) else seqs end, children_left => true);
     end if;
 end $$;
 
@@ -141,16 +175,33 @@ end $$;
 
 -- Reports whether undoing has begun for a task, or for any that it was spawned from. Such a task cannot be retried.
 create or replace function sexton.is_undone(the_seq bigint) returns boolean language plpgsql stable as $$
+declare
+    the_spawn bigint;
 begin
     while the_seq is not null loop
-        if exists (select from sexton.undoing where seq = the_seq) then
+        the_spawn := (select spawn from sexton.task where seq = the_seq);
+        if the_spawn = 0 or exists (select from sexton.undoing where seq = the_seq) then
             return true;
         end if;
-        the_seq := (select parent from sexton.spawn where number = (select spawn from sexton.task where seq = the_seq) and not is_undo);
+        the_seq := (select parent from sexton.spawn where number = the_spawn and not is_undo);
     end loop;
     return false;
 end $$;
 
--- Reports whether a task has undos left to enqueue. Such a task cannot be removed.
-create or replace function sexton.has_undos_left(the_seq bigint) returns boolean language sql stable
-    return case when (select true from sexton.undoing where seq = the_seq) then sexton.next_undo(the_seq) is not null else false end;
+-- Reports whether a task is open, or can be retried. Its children are not pruned meanwhile.
+create or replace function sexton.may_run_again(the_seq bigint) returns boolean language plpgsql stable as $$
+begin
+    return case
+        when sexton.is_open(the_seq) then true
+        when (select state from sexton.event where seq = the_seq order by step desc limit 1) in ('failed', 'canceled') then not sexton.is_undone(the_seq)
+        else false
+    end;
+end $$;
+
+-- Reports whether a task that has ended has undos left to enqueue, or children to cancel. Such a task cannot be removed.
+create or replace function sexton.has_work_left(the_seq bigint) returns boolean language sql stable
+    return case
+        when (select true from sexton.task_note where seq = the_seq and children_left limit 1) then true
+        when (select true from sexton.undoing where seq = the_seq) then sexton.next_undo(the_seq) is not null
+        else false
+    end;

@@ -56,7 +56,8 @@ begin
 
     seqs := seqs || sexton.unmarked_descendants(seqs, mark);
     ids := array(select id from sexton.task where seq = any (seqs));
-    -- Without their steps and spawns, the tasks undo nothing and cancel no others as they end.
+    -- Without their steps and spawns, the tasks undo nothing and cancel no others as they end. The lock keeps out new ones.
+    perform from sexton.running where seq = any (seqs) order by seq for update;
     delete from sexton.step where seq = any (seqs);
     delete from sexton.spawn where parent = any (seqs);
     perform sexton.cancel(seqs, '{pending,running}', 'canceled', null, null);

@@ -11,6 +11,11 @@ begin
     from sexton.task t, lateral (select state from sexton.event where seq = t.seq order by step desc limit 1) e
     where t.seq = any (seqs) group by t.kind, t.queue, e.state;
 
+    -- The children of a task that was undone must not become retryable for its going.
+    update sexton.task set spawn = 0 where seq = any (array(
+        select c.seq from (select * from sexton.spawn where parent = any (seqs) and not is_undo and sexton.is_undone(parent) offset 0) s,
+            lateral (select seq from sexton.task where seq between s.first_seq and s.last_seq and spawn = s.number offset 0) c));
+
     delete from sexton.event where seq = any (seqs);
     delete from sexton.progress where seq = any (seqs);
     delete from sexton.step where seq = any (seqs);
@@ -32,7 +37,7 @@ begin
     seqs := array(
         select s from unnest(seqs) s
         where (select state from sexton.event where seq = s order by step desc limit 1) = any (array_remove(states, 'pending'))
-          and not sexton.has_undos_left(s));
+          and not sexton.has_work_left(s));
     perform sexton.remove_tasks(seqs);
     return seqs;
 end $$;
@@ -56,7 +61,7 @@ begin
             -- It was retried and has ended again, or the clock went back.
             when expires_at > moment then expires_at
             when seq not in (select unnest(locked)) then moment
-            when sexton.has_undos_left(seq) or spawn is not null and sexton.is_open((select parent from sexton.spawn where number = e.spawn))
+            when sexton.has_work_left(seq) or spawn is not null and sexton.may_run_again((select parent from sexton.spawn where number = e.spawn))
                 then moment + least(date_trunc('minute', moment - expires_at), '1 hour')
         end as again
         from ended e

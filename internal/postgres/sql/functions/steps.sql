@@ -107,7 +107,7 @@ begin
         end loop;
     end if;
     if redos is not null then
-        update sexton.step set redo = true where ctid = any (array(
+        update sexton.step s set redo = (select attempt from sexton.running where seq = s.seq) where ctid = any (array(
             select (select ctid from sexton.step where seq = r.seq and name = wanted and state in ('done', 'failed', 'timed_out'))
             from unnest(seqs, attempts, redos) r(seq, attempt, list), jsonb_array_elements_text(list::jsonb) wanted
             where r.attempt is not null));

@@ -4,10 +4,10 @@
 -- in a host's transaction. So each of them only leaves a note. Notes are read one transaction at a time, and a note can be read only
 -- by its writer or after its commit. Whoever reads the last of them therefore sees all the changes, and no wake-up is lost.
 
-create or replace function sexton.note_tasks(seqs bigint[]) returns void language plpgsql as $$
+create or replace function sexton.note_tasks(seqs bigint[], children_left boolean default false) returns void language plpgsql as $$
 begin
     if cardinality(seqs) > 0 then
-        insert into sexton.task_note (seq) select unnest(seqs);
+        insert into sexton.task_note (seq, children_left) select unnest(seqs), children_left;
         perform sexton.signal('notes');
     end if;
 end $$;
@@ -71,12 +71,13 @@ begin
     end loop;
 end $$;
 
--- Acts on the notes: wakes tasks, and enqueues undos. It reports whether it should be called again soon.
+-- Acts on the notes: wakes tasks, cancels children and enqueues undos. It reports whether it should be called again soon.
 create or replace function sexton.read_notes() returns boolean language plpgsql as $$
 declare
     most    constant integer := 5000;
     counted record;
     seqs    bigint[];
+    parents bigint[];
     more    boolean;
     undone  sexton.undoing;
 begin
@@ -86,19 +87,33 @@ begin
         return true;
     end if;
     counted := sexton.count_children(most);
-    with gone as (delete from sexton.task_note where ctid = any (array(select ctid from sexton.task_note order by seq limit most)) returning seq)
-    select array_agg(seq) || counted.parents, counted.more or count(*) = most into seqs, more from gone;
+    with gone as (delete from sexton.task_note where ctid = any (array(select ctid from sexton.task_note order by seq limit most)) returning *)
+    select array_agg(seq) || counted.parents, array_agg(seq) filter (where children_left), counted.more or count(*) = most
+    into seqs, parents, more from gone;
 
     perform sexton.wake(seqs);
+    if parents is not null then
+        -- The lock is the one that a retry takes. A parent that was retried keeps its children.
+        perform from sexton.task where seq = any (parents) order by seq for no key update;
+        perform sexton.cancel_children(array(
+            select p from unnest(parents) p where (select state from sexton.event where seq = p order by step desc limit 1) in ('failed', 'canceled')));
+    end if;
     for undone in select * from sexton.undoing where seq = any (seqs) order by seq for update loop
-        if not exists (select from sexton.spawn where parent = undone.seq and is_undo) then
-            -- This is the second look that begin_undoing may have asked for.
-            perform sexton.cancel_children(array[undone.seq]);
-            delete from sexton.undoing where seq = undone.seq and sexton.next_undo(seq) is null;
-        end if;
-        if undone.worker is null then
+        if sexton.next_undo(undone.seq) is null then
+            -- begin_undoing may have been unsure.
+            delete from sexton.undoing where seq = undone.seq and not exists (select from sexton.spawn where parent = undone.seq and is_undo);
+        elsif undone.worker is null then
             perform sexton.enqueue_undo(undone.seq);
         end if;
     end loop;
     return more;
+end $$;
+
+-- Reads notes until none of these tasks is left with children to cancel, or with a second look to come.
+create or replace function sexton.finish_ends(seqs bigint[]) returns void language plpgsql as $$
+begin
+    while exists (select from sexton.task_note where seq = any (seqs) and children_left) loop
+        perform pg_advisory_xact_lock(sexton.lock_key('notes', ''));
+        perform sexton.read_notes();
+    end loop;
 end $$;

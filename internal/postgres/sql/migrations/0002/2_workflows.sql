@@ -6,8 +6,8 @@ alter type sexton.reason add value 'waiting';
 alter type sexton.reason add value 'woken';
 alter type sexton.reason add value 'parent_ended';
 
--- spawn is the number of the spawn row that a child or an undo belongs to. lineage holds the keys and tenants
--- of the tasks that this one came from, so that erasing one of those finds it even when they are gone.
+-- spawn is the number of the spawn row that a child or an undo belongs to, or 0 for a child whose parent was undone and is gone.
+-- lineage holds the keys and tenants of the tasks that this one came from, so that erasing one of those finds it even when they are gone.
 alter table sexton.task add column spawn bigint, add column lineage text[] collate "C";
 -- waiting says that the task's last event was for a step that has to wait. A claim copies both columns to running.
 alter table sexton.ready add column spawn bigint, add column waiting boolean;
@@ -24,7 +24,7 @@ create table sexton.step (
     until        timestamptz,
     attempt      integer not null,
     tries        integer not null,
-    redo         boolean not null default false, -- the task's next retry removes the step
+    redo         integer,   -- a retry of the task that follows this attempt removes the step
     name         text collate "C",
     type         text not null,
     state        text not null,
@@ -83,7 +83,8 @@ create index signal_untaken on sexton.task_signal (seq, name, number) where take
 
 -- A task that may be able to go on: to wake, or to enqueue its next undo.
 create table sexton.task_note (
-    seq bigint not null
+    seq           bigint not null,
+    children_left boolean not null default false -- it has failed or been canceled, and may still have children to cancel
 ) with (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 1000, vacuum_truncate = off);
 alter table sexton.task_note replica identity full;
 create index task_note_by_seq on sexton.task_note (seq);
