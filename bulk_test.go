@@ -27,7 +27,7 @@ func TestDeadLetterGroupSelectsExactlyItsTasks(t *testing.T) {
 		y.Len(groups, 4)
 		y.Equal([]any{"order #: card declined", int64(300)}, []any{groups[0].Pattern, groups[0].Count})
 		y.Regexp(`^order \d+:\ncard declined$`, groups[0].Example)
-		y.Equal(129, y.counted(y.client.Count(y.ctx, sexton.Filter{Error: " PARTNER:\r\ntimeout "})))
+		y.Equal(129, y.counted(y.client.Count(y.ctx, sexton.Filter{Error: " PARTNER:\r\ntimeout ", Loose: true})))
 		for _, g := range groups {
 			f := sexton.Filter{State: sexton.Failed, Kind: g.Kind, Pattern: g.Pattern}
 			y.EqualValues(g.Count, y.counted(y.client.Count(y.ctx, f)))

@@ -53,7 +53,7 @@ const (
 	CauseRecurring        Cause = "recurring"         // a watch compensates the same rows again and again
 	CauseScanFailing      Cause = "scan_failing"      // a watch's last scan failed
 	CauseWatchSilent      Cause = "watch_silent"      // a watch has finished no scan for too long
-	CauseScheduleOrphaned Cause = "schedule_orphaned" // no live process has the schedule
+	CauseScheduleOrphaned Cause = "schedule_orphaned" // no live process fires the schedule
 )
 
 // Explanation answers "why is this task stuck?".
@@ -108,7 +108,7 @@ func (s *Scheduler) getWithLastEvent(ctx context.Context, id string) (got store.
 		if got, err = s.get(ctx, store.GetRequest{ID: id}); err != nil || got.Task.State == Running {
 			return got, Event{}, err
 		}
-		events, err := s.History(ctx, id)
+		events, err := s.storedHistory(ctx, id)
 		if err != nil {
 			return got, Event{}, err
 		}
@@ -193,8 +193,10 @@ func recoveryOutlook(w Worker, fleet store.Fleet) (due time.Time, text string) {
 }
 
 func because(cause Cause, until time.Time, format string, args ...any) Explanation {
-	return Explanation{Cause: cause, Until: until, Sentence: phrase(format, args...) + "."}
+	return Explanation{Cause: cause, Until: until, Sentence: sentence(format, args...)}
 }
+
+func sentence(format string, args ...any) string { return phrase(format, args...) + "." }
 
 // phrase is Sprintf with times in UTC, and with times and durations to the second.
 func phrase(format string, args ...any) string {

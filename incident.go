@@ -174,7 +174,7 @@ func (s *Scheduler) ClearIncidents(ctx context.Context, f IncidentFilter, opts .
 	scanned := watch.Live(fleet, f.Watch)
 
 	total, most := 0, cmp.Or(f.Limit, math.MaxInt)
-	for f.Limit = scanPage; total < most; {
+	for f.Limit = watch.PageSize; total < most; {
 		page, err := s.Incidents(ctx, f)
 		if err != nil {
 			return total, err

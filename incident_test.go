@@ -3,7 +3,9 @@ package sexton_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -237,5 +239,32 @@ func TestStepInAWatchsCallbackIsRefused(t *testing.T) {
 		b.run()
 		b.ErrorContains(errs.all()[0], "watch")
 		b.Equal([]int{1}, b.rows())
+	})
+}
+
+func TestScansWaitWhileAFloodOfIncidentsHasYetToStart(t *testing.T) {
+	inYard(t, func(y *yard) {
+		var scans diary[int]
+		r, err := sexton.NewReaper(y.store, sexton.ReaperConfig{Logger: slog.New(slog.DiscardHandler)})
+		y.NoError(err)
+		y.NoError(sexton.AddWatch(r, sexton.Watch[int]{Name: "flood", Every: 10 * time.Second, Key: strconv.Itoa,
+			Scan: func(_ context.Context, scan sexton.Scan[int]) (rows []int, _ error) {
+				if scan.First {
+					scans.add(int(y.age().Seconds()))
+				}
+				for row := scan.After + 1; row <= scan.Limit; row++ {
+					rows = append(rows, row)
+				}
+				return rows, nil
+			},
+			Compensate: func(context.Context, *sexton.Task[int]) error { return sexton.Snooze(time.Hour) }}))
+		y.NoError(y.client.PauseKind(y.ctx, "sexton:watch:flood"))
+		y.start(r)
+		y.pass(235 * time.Second)
+		y.onlyProblem(sexton.CausePaused, 500)
+		y.pass(10 * time.Second)
+		y.NoError(y.client.ResumeKind(y.ctx, "sexton:watch:flood"))
+		y.pass(20 * time.Second)
+		y.Equal([]int{0, 120, 240, 250, 260}, scans.all())
 	})
 }

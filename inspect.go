@@ -43,6 +43,14 @@ func checkLookup(id string) error {
 
 // History returns every change of a task's state, oldest first.
 func (s *Scheduler) History(ctx context.Context, id string) ([]Event, error) {
+	events, err := s.storedHistory(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return events, s.noteGivingUp(ctx, id, events)
+}
+
+func (s *Scheduler) storedHistory(ctx context.Context, id string) ([]Event, error) {
 	if err := checkLookup(id); err != nil {
 		return nil, err
 	}
@@ -50,7 +58,7 @@ func (s *Scheduler) History(ctx context.Context, id string) ([]Event, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w (task %q)", err, id)
 	}
-	return events, s.noteGivingUp(ctx, id, events)
+	return events, nil
 }
 
 // Stats returns counts and lag by kind and queue. Its cost does not grow with the tasks that are kept.
@@ -96,9 +104,11 @@ type Filter struct {
 	Tenant string
 	// Parent selects the children and the undos of the task with this ID.
 	Parent string
-	// Error selects tasks whose LastError contains it, in either case. Spaces around it do not
-	// count, and any run of spaces and line breaks matches any other.
+	// Error selects tasks whose LastError contains it.
 	Error string
+	// Loose is for an Error that a person typed. It then matches in either case, spaces around it
+	// do not count, and any run of spaces and line breaks matches any other.
+	Loose bool
 	// Pattern selects tasks whose LastError has this [DeadLetterGroup.Pattern].
 	Pattern string
 	// Retryable leaves out the tasks that RetryAll leaves alone: those that were superseded, and those whose undoing has begun.
@@ -221,8 +231,10 @@ func (f Filter) inBulk(req store.ListRequest) store.ListRequest {
 func (s *Scheduler) listRequest(f Filter, maxLimit int) (store.ListRequest, error) {
 	req := store.ListRequest{
 		State: State(strings.ToLower(strings.TrimSpace(string(f.State)))),
-		Kind:  f.Kind, Queue: f.Queue, Key: f.Key, Tenant: f.Tenant, Parent: f.Parent, Brief: f.Brief,
-		Error: cmp.Or(strings.TrimSpace(f.Error), f.Error), // spaces alone must not come to select everything
+		Kind:  f.Kind, Queue: f.Queue, Key: f.Key, Tenant: f.Tenant, Parent: f.Parent, Error: f.Error, Brief: f.Brief,
+	}
+	if f.Loose {
+		req.Error = cmp.Or(strings.TrimSpace(f.Error), f.Error) // spaces alone must not come to select everything
 	}
 	err := errors.Join(limit.Text("Kind", f.Kind, limit.ID), limit.Text("Queue", f.Queue, limit.Name), limit.Text("Key", f.Key, limit.ID),
 		limit.Text("Tenant", f.Tenant, limit.ID), limit.Text("Parent", f.Parent, limit.ID),
@@ -241,8 +253,10 @@ func (s *Scheduler) listRequest(f Filter, maxLimit int) (store.ListRequest, erro
 	}
 
 	if s.store.Features().Has(store.FeatureOperations) {
-		req.Error = cmp.Or(req.Error, errtext.FixedPart(f.Pattern)) // spares reading most tasks of other patterns
-		req.Loose, req.Retryable = true, f.Retryable
+		req.Loose, req.Retryable = f.Loose, f.Retryable
+		if f.Error == "" { // this spares reading most tasks of other patterns
+			req.Error, req.Loose = errtext.FixedPart(f.Pattern), true
+		}
 	}
 	if f.Tenant != "" || f.Parent != "" {
 		return req, s.needs(store.FeatureOperations, "a Filter with Tenant or Parent")

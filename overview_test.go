@@ -158,7 +158,7 @@ func TestOperatorsCallsOnAStoreWithoutFeatures(t *testing.T) {
 		y.Equal(sexton.Failed, task.State)
 		groups, err := y.client.DeadLetters(y.ctx)
 		y.NoError(err)
-		for _, f := range []sexton.Filter{{Pattern: groups[0].Pattern}, {Error: " no a "}, {State: sexton.Failed}} {
+		for _, f := range []sexton.Filter{{Pattern: groups[0].Pattern}, {Error: " no a ", Loose: true}, {State: sexton.Failed}} {
 			n, err := y.client.Count(y.ctx, f)
 			y.NoError(err)
 			y.Equal(1, n)
@@ -172,5 +172,29 @@ func TestOperatorsCallsOnAStoreWithoutFeatures(t *testing.T) {
 		} {
 			y.ErrorIs(err, errors.ErrUnsupported)
 		}
+	})
+}
+
+func TestAnErrorFilterMatchesExactlyUnlessItIsLoose(t *testing.T) {
+	inYard(t, func(y *yard) {
+		y.serve(y.store, yardFails)
+		for _, name := range []string{"EOF", "geofence", "order 15032", "status 503 today"} {
+			y.add(name)
+		}
+		for _, text := range []string{"EOF", " 503 "} {
+			y.Len(y.list(sexton.Filter{Error: text, Loose: true}), 2)
+			y.Equal(1, y.counted(y.client.DeleteAll(y.ctx, sexton.Filter{Error: text})))
+		}
+	})
+}
+
+func TestOverviewHasNoProblemWithAScheduleThatMovedFromCodeToTheStore(t *testing.T) {
+	inYard(t, func(y *yard) {
+		nightly, old := sexton.Schedule{Name: "nightly", Cron: "0 3 * * *", Task: yardJob.With("")}, y.scheduler(y.store, sexton.Config{})
+		y.NoError(old.AddSchedule(nightly))
+		y.start(old)
+		y.halt(old)
+		y.NoError(y.client.SetSchedule(y.ctx, nightly))
+		y.Empty(y.overview().Problems)
 	})
 }

@@ -236,22 +236,10 @@ func (s *Scheduler) Schedules(ctx context.Context, f ScheduleFilter) ([]Schedule
 	return describeSchedules(page), nil
 }
 
-// scheduleStatuses returns the declared schedules that a live worker has.
-func (s *Scheduler) scheduleStatuses(ctx context.Context, fleet store.Fleet) ([]ScheduleStatus, error) {
-	all, err := s.declaredSchedules(ctx, fleet)
-	return slices.DeleteFunc(all, func(sc ScheduleStatus) bool { return sc.Hold == ScheduleNoProcess }), err
-}
-
 // declaredSchedules returns the schedules that processes declare, or used to, by name.
 func (s *Scheduler) declaredSchedules(ctx context.Context, fleet store.Fleet) ([]ScheduleStatus, error) {
 	entries, err := scheduling.Declared(ctx, s.store, fleet)
 	return describeSchedules(entries), err
-}
-
-// stalledSchedules returns up to 20 stored schedules that have been due for a while, and that no process fires.
-func (s *Scheduler) stalledSchedules(ctx context.Context) ([]ScheduleStatus, error) {
-	due, err := scheduling.Stored(ctx, s.store, store.SchedulesRequest{Due: true, Limit: 20})
-	return describeSchedules(slices.DeleteFunc(due, func(e scheduling.Entry) bool { return !e.Unattended })), err
 }
 
 func describeSchedules(entries []scheduling.Entry) (statuses []ScheduleStatus) {
@@ -274,9 +262,3 @@ func describeSchedules(entries []scheduling.Entry) (statuses []ScheduleStatus) {
 	}
 	return statuses
 }
-
-func sentence(format string, args ...any) string {
-	return because("", time.Time{}, format, args...).Sentence
-}
-
-func live(w Worker, now time.Time) bool { return w.SeenAt.Add(w.Lease).After(now) }

@@ -130,7 +130,7 @@ func TestTickThatWaitsForOtherTicksIsNotMissed(t *testing.T) {
 	})
 }
 
-func TestUnreadableStoredScheduleHoldsUpNoOther(t *testing.T) {
+func TestUnreadableStoredScheduleIsAProblemAndHoldsUpNoOther(t *testing.T) {
 	withClock(t, func(c *clockTower) {
 		c.set(sexton.Schedule{Cron: "* * * * *", Zone: time.FixedZone("office", 3600)})
 		found, err := c.store.Schedules(c.ctx, store.SchedulesRequest{Limit: 1})
@@ -145,6 +145,10 @@ func TestUnreadableStoredScheduleHoldsUpNoOther(t *testing.T) {
 		c.NoError(err)
 		c.Equal(sexton.ScheduleUnreadable, all[0].Hold)
 		c.Contains(all[0].Why, "Mars/Olympus")
+		c.pass(time.Hour)
+		c.onlyProblem(sexton.CauseScheduleOrphaned, 0, "such as mars", "Mars/Olympus")
+		c.NoError(c.client.PauseSchedule(c.ctx, "mars"))
+		c.Empty(c.overview().Problems)
 	})
 }
 

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sexton/sexton/internal/scheduling"
+	"github.com/sexton/sexton/internal/watch"
 	"github.com/sexton/sexton/store"
 )
 
@@ -28,9 +30,15 @@ type Status struct {
 // Status returns the workers, the pauses, the watches and the schedules.
 func (s *Scheduler) Status(ctx context.Context) (Status, error) {
 	status, _, err := s.status(ctx)
+	status.Schedules = slices.DeleteFunc(status.Schedules, orphaned)
 	return status, err
 }
 
+func live(w Worker, now time.Time) bool { return w.SeenAt.Add(w.Lease).After(now) }
+
+func orphaned(sc ScheduleStatus) bool { return sc.Hold == ScheduleNoProcess }
+
+// status also has the schedules that are orphaned.
 func (s *Scheduler) status(ctx context.Context) (Status, store.Fleet, error) {
 	fleet, err := s.store.Fleet(ctx, store.FleetRequest{Load: true, Lost: s.store.Features().Has(store.FeatureOperations)})
 	status := Status{At: fleet.At, Lost: slices.Clone(fleet.Lost), Pauses: fleet.Pauses}
@@ -38,7 +46,7 @@ func (s *Scheduler) status(ctx context.Context) (Status, store.Fleet, error) {
 		status.Watches, err = s.watchStatuses(ctx, fleet)
 	}
 	if err == nil {
-		status.Schedules, err = s.scheduleStatuses(ctx, fleet)
+		status.Schedules, err = s.declaredSchedules(ctx, fleet)
 	}
 	if err != nil {
 		return Status{}, store.Fleet{}, fmt.Errorf("sexton: status: %w", err)
@@ -100,6 +108,7 @@ func (s *Scheduler) Overview(ctx context.Context, req StatsRequest) (Overview, e
 	if o.Problems, err = s.problems(ctx, o, capacity); err != nil {
 		return Overview{}, fmt.Errorf("sexton: overview: %w", err)
 	}
+	o.Status.Schedules = slices.DeleteFunc(status.Schedules, orphaned)
 	return o, nil
 }
 
@@ -187,7 +196,7 @@ func (s *Scheduler) problems(ctx context.Context, o Overview, c capacity) ([]Pro
 	if err := s.addExamples(ctx, problems, c); err != nil {
 		return nil, err
 	}
-	schedules, err := s.scheduleProblems(ctx, c.fleet)
+	schedules, err := s.scheduleProblems(ctx, o.Status.Schedules)
 	problems = slices.Concat(problems, watchProblems(o.Stats, o.Status), schedules, pauseProblems(o.Stats, o.Status))
 	urgent := slices.DeleteFunc(slices.Clone(problems), func(p Problem) bool { return !p.Urgent })
 	return append(urgent, slices.DeleteFunc(problems, func(p Problem) bool { return p.Urgent })...), err
@@ -311,14 +320,17 @@ func (s *Scheduler) addExamples(ctx context.Context, problems []Problem, c capac
 
 func watchProblems(stats Stats, status Status) []Problem {
 	var problems []Problem
-	add := func(cause Cause, watch string, n int64, format string, args ...any) {
-		problems = append(problems, Problem{Cause: cause, Urgent: true, Count: n, Watch: watch, Sentence: phrase("The watch %s ", watch) + phrase(format, args...) + "."})
+	add := func(cause Cause, name string, n int64, format string, args ...any) {
+		problems = append(problems, Problem{Cause: cause, Urgent: true, Count: n, Watch: name, Sentence: phrase("The watch %s ", name) + phrase(format, args...) + "."})
 	}
 	for _, w := range status.Watches {
-		silence := status.At.Sub(w.ScannedAt)
+		silence, grace := status.At.Sub(w.ScannedAt), longWait
+		if slices.ContainsFunc(w.Shards, func(shard ShardStatus) bool { return shard.Rows >= watch.PageSize }) {
+			grace += watch.LongestPutOff
+		}
 		if i := slices.IndexFunc(w.Shards, func(shard ShardStatus) bool { return shard.Failures > 0 }); i >= 0 {
 			add(CauseScanFailing, w.Name, 0, "is failing: %s", gist(w.Shards[i].Error))
-		} else if (silence-longWait)/2 > w.Every {
+		} else if (silence-grace)/2 > w.Every {
 			add(CauseWatchSilent, w.Name, 0, "is silent: it has finished no scan for %s", silence)
 		}
 	}
@@ -338,23 +350,26 @@ func watchProblems(stats Stats, status Status) []Problem {
 }
 
 // scheduleProblems has one for each declared schedule that has lost its process, and one for all the stored ones that nothing fires.
-func (s *Scheduler) scheduleProblems(ctx context.Context, fleet store.Fleet) ([]Problem, error) {
-	declared, err := s.declaredSchedules(ctx, fleet)
-	if err != nil {
-		return nil, err
-	}
+func (s *Scheduler) scheduleProblems(ctx context.Context, declared []ScheduleStatus) ([]Problem, error) {
 	var problems []Problem
 	for _, sc := range declared {
-		if sc.Hold == ScheduleNoProcess {
+		if !orphaned(sc) {
+			continue
+		}
+		// It may have moved from AddSchedule to SetSchedule.
+		stored, err := scheduling.Stored(ctx, s.store, store.SchedulesRequest{Name: sc.Name, Limit: 1})
+		if err != nil {
+			return nil, err
+		} else if len(stored) == 0 {
 			problems = append(problems, Problem{Cause: CauseScheduleOrphaned, Urgent: true, Schedule: sc.Name,
 				Sentence: phrase("The schedule %s does not fire, as no live process has it.", sc.Name)})
 		}
 	}
 	// Stored ones are named after customers, so Schedule, which is a label in the metrics, stays empty.
-	stalled, err := s.stalledSchedules(ctx)
-	if len(stalled) > 0 {
+	stalled, err := scheduling.Stalled(ctx, s.store)
+	for _, sc := range describeSchedules(stalled) {
 		problems = append(problems, Problem{Cause: CauseScheduleOrphaned, Urgent: true,
-			Sentence: phrase("Stored schedules do not fire, such as %s. %s", stalled[0].Name, stalled[0].Why)})
+			Sentence: phrase("Stored schedules do not fire, such as %s. %s", sc.Name, sc.Why)})
 	}
 	return problems, err
 }

@@ -25,6 +25,7 @@ type Watch[T any] struct {
 	// Name is stored with the incidents, so it must stay the same from one deploy to the next.
 	Name string
 	// Every is the wait from the end of one scan to the start of the next. The default is a minute.
+	// While a flood of new incidents has yet to be worked on, a shorter wait grows to at most 2 minutes.
 	Every time.Duration
 	// Shards spreads the scanning over the live instances. With 0 or 1, one leader scans.
 	Shards int
@@ -86,7 +87,6 @@ const (
 	watchQueue  = reserved + "watch"
 	watchPrefix = store.IncidentKindPrefix // starts the kind of an incident's task
 	checkPrefix = reserved + "check:"      // starts the kind of a pushed check
-	scanPage    = 500
 )
 
 // AddWatch adds a watch to a reaper that is not running.
@@ -141,7 +141,7 @@ func (w Watch[T]) Check(row T, opts ...Option) Spec {
 
 // pages starts a pass over a shard.
 func (w Watch[T]) pages(shard int) func(context.Context) (watch.Page, error) {
-	scan := Scan[T]{Shard: shard, Shards: w.Shards, Limit: scanPage, First: true}
+	scan := Scan[T]{Shard: shard, Shards: w.Shards, Limit: watch.PageSize, First: true}
 	seen, lastKey := map[string]bool{}, ""
 	return func(ctx context.Context) (page watch.Page, err error) {
 		rows, err := w.Scan(ctx, scan)

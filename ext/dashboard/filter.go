@@ -31,7 +31,7 @@ func (t term) Typed() bool {
 // readFilter reads each term from its parameter, or else from the query that the form sent in "kept".
 func readFilter(query url.Values) *filter {
 	kept, _ := url.ParseQuery(query.Get("kept"))
-	f := &filter{sexton.Filter{State: sexton.State(strings.ToLower(strings.TrimSpace(query.Get("state"))))}}
+	f := &filter{sexton.Filter{State: sexton.State(strings.ToLower(strings.TrimSpace(query.Get("state")))), Loose: true}}
 	for _, t := range f.Terms() {
 		if *t.value = query.Get(t.Param); *t.value == "" {
 			*t.value = kept.Get(t.Param)

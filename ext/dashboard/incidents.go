@@ -167,6 +167,7 @@ func (d *dashboard) clear(query url.Values) (change, error) {
 			c.Question, c.Effect = c.Verb+"?", "No running Reaper has this watch. Its incidents leave the list, and their unfinished tasks are canceled."
 			if live {
 				c.Effect = "These were abandoned, and the scan no longer finds their rows. They leave the list."
+				c.shown.Set("status", string(sexton.IncidentAbandoned)) // in case the Reapers stop before the form is sent
 			}
 			c.Effect += " Their history stays for 30 days."
 			return err

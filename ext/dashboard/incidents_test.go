@@ -150,3 +150,18 @@ func TestAFailingScanIsShown(t *testing.T) {
 		x.shows(x.get("watches"), "Shard 0", "Shard 1", "in a row: no such table")
 	})
 }
+
+func TestClearSparesOpenIncidentsIfTheReaperStopsAfterThePageWasRead(t *testing.T) {
+	withSite(t, func(x *site) {
+		table := newOrders("b")
+		r := x.watch("orders", table, true)
+		time.Sleep(time.Minute)
+		require.NoError(x, x.s.PauseKind(x.Context(), "sexton:watch:orders"))
+		table.locked(func() { table.stuck = []string{"a"} })
+		time.Sleep(time.Minute)
+		form := x.open("clear?watch=orders")
+		require.NoError(x, r.Stop(x.Context()))
+		x.shows(x.follow(x.submit(form)), "Cleared 1 incident.")
+		x.shows(x.get("incidents?watch=orders"), "a open")
+	})
+}

@@ -267,3 +267,17 @@ func TestStoredSchedulesArePagedAndPaused(t *testing.T) {
 		assert.Len(x, x.get("schedules?name=+c/07+").links("pause?"), 1)
 	})
 }
+
+func TestABatchTakesOneOfItsWorkersSlots(t *testing.T) {
+	withSite(t, func(x *site) {
+		s, kind, end := x.scheduler(), sexton.NewKind[int]("digest"), make(chan struct{})
+		defer close(end)
+		sexton.RegisterBatch(s, kind, 3, time.Minute, func(context.Context, *sexton.Batch[int]) error {
+			<-end
+			return nil
+		})
+		x.start(s)
+		x.enqueue(kind.With(1), kind.With(2), kind.With(3))
+		x.shows(x.get("workers"), "default 1 of", "3 running")
+	})
+}

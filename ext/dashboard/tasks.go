@@ -67,11 +67,11 @@ func (d *dashboard) abandoned(ctx context.Context, tasks []sexton.TaskInfo) (map
 	abandoned := map[string]bool{}
 	for _, t := range tasks {
 		if t.State == sexton.Done && strings.HasPrefix(t.Kind, store.IncidentKindPrefix) {
-			e, err := d.s.Explain(ctx, t.ID)
+			in, err := d.s.IncidentOf(ctx, t)
 			if err != nil && !errors.Is(err, sexton.ErrNotFound) {
 				return nil, err
 			}
-			abandoned[t.ID] = e.Cause == sexton.CauseAbandoned
+			abandoned[t.ID] = in.TaskID == t.ID && in.Status == sexton.IncidentAbandoned
 		}
 	}
 	return abandoned, nil

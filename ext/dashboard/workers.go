@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/url"
@@ -35,7 +36,7 @@ func (d *dashboard) workers(ctx context.Context, _ url.Values) (page, error) {
 	for _, w := range status.Workers {
 		inQueue, ofKind := map[string]int{}, map[string]int{}
 		for _, load := range w.Load {
-			inQueue[load.Queue] += load.Running
+			inQueue[load.Queue] += cmp.Or(load.Batches, load.Running) // a batch takes one slot
 			ofKind[load.Kind] += load.Running
 		}
 		v := workerView{Worker: w}

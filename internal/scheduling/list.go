@@ -63,6 +63,20 @@ func Stored(ctx context.Context, st store.Store, req store.SchedulesRequest) ([]
 	return entries, markOverlaps(ctx, st, entries, found.At)
 }
 
+// Stalled returns one of the stored schedules that no process fires or can read, or none.
+func Stalled(ctx context.Context, st store.Store) ([]Entry, error) {
+	first, err := Stored(ctx, st, store.SchedulesRequest{Due: true, Limit: 1})
+	if err != nil || len(first) > 0 && first[0].Unattended {
+		return first, err
+	}
+	board, err := st.Board(ctx, store.BoardRequest{Prefix: unreadableCursor})
+	if err != nil || len(board.Cursors) == 0 {
+		return nil, err
+	}
+	named, err := Stored(ctx, st, store.SchedulesRequest{Name: string(board.Cursors[0].State), Limit: 1})
+	return slices.DeleteFunc(named, func(e Entry) bool { return e.Error == "" || !e.PausedAt.IsZero() }), err
+}
+
 func markOverlaps(ctx context.Context, st store.Store, entries []Entry, now time.Time) error {
 	records := make([]Record, len(entries))
 	for i := range entries {

@@ -15,6 +15,8 @@ const (
 	scheduleBatch = 1000
 	// longestHold is the longest that a stored schedule which cannot fire goes without another look.
 	longestHold = time.Minute
+	// unreadableCursor holds the name of a stored schedule that could not be read lately, since no index finds such a one.
+	unreadableCursor = "unreadable-schedule"
 )
 
 // storedTicker fires the stored schedules. Every running scheduler has
@@ -102,7 +104,7 @@ func (t *storedTicker) moves(ctx context.Context, due []store.StoredSchedule, no
 	}
 
 	var moves []store.ScheduleMove
-	parsed, tasks := parsedLines{}, 0
+	parsed, tasks, unreadable := parsedLines{}, 0, ""
 	for i := 0; i < len(due) && tasks < scheduleBatch; i++ {
 		stored, record := due[i], &records[i]
 		move := store.ScheduleMove{Name: stored.Name, Version: stored.Version}
@@ -112,7 +114,7 @@ func (t *storedTicker) moves(ctx context.Context, due []store.StoredSchedule, no
 			if problem != record.Error {
 				t.Logger.ErrorContext(ctx, "sexton: cannot read a stored schedule", "schedule", stored.Name, "error", problem)
 			}
-			record.Error = problem
+			record.Error, unreadable = problem, stored.Name
 		} else {
 			record.Error = ""
 			move.Tasks = sc.fire(record, now, t.behindSince.Add(-stillOnTime), busy[record.LastTask])
@@ -130,5 +132,17 @@ func (t *storedTicker) moves(ctx context.Context, due []store.StoredSchedule, no
 		}
 		moves, tasks = append(moves, move), tasks+len(move.Tasks)
 	}
+	if unreadable != "" {
+		t.noteUnreadable(ctx, unreadable)
+	}
 	return moves, nil
+}
+
+// noteUnreadable leaves a name for Stalled. If that fails, the next look at the schedule tries again.
+func (t *storedTicker) noteUnreadable(ctx context.Context, name string) {
+	cursor := store.Cursor{Name: unreadableCursor, State: []byte(name)}
+	if board, err := t.Store.Board(ctx, store.BoardRequest{Prefix: unreadableCursor}); err == nil && len(board.Cursors) > 0 {
+		cursor.Version = board.Cursors[0].Version
+	}
+	_ = t.Store.Advance(ctx, store.AdvanceRequest{Cursor: cursor, Keep: 2 * longestHold})
 }

@@ -18,12 +18,20 @@ const alertAfter = 3
 // seenWithin spares the Store a write for each row that a pass finds still waiting for its task.
 const seenWithin = 5 * time.Minute
 
+// PageSize is the most rows that one call of the host's Scan returns.
+const PageSize = 500
+
+// LongestPutOff is how long after a pass a backlog can keep the next from starting.
+const LongestPutOff = 2 * time.Minute
+
 // shardScan is the scanning of one shard under one lease. A pass is one reading of all its pages.
 type shardScan struct {
 	Scanner
 	watch *Watch
 	shard int
 	lease store.Lease // it fences every write
+	// lastQueued is the last task of the latest full page that gave each of its rows a task, or empty.
+	lastQueued string
 	// Each sort of call has a job, and so a timeout, of its own. Otherwise the success
 	// of a quick call would undo the longer timeout that a slow one needs.
 	reads, reviews, openings, saves *steady.Job
@@ -82,6 +90,9 @@ func (p *shardScan) passIfDue(ctx context.Context) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
+	if left := record.Tried.Add(LongestPutOff).Sub(board.At); left > 0 && p.hasBacklog(ctx) {
+		return min(left, p.watch.Every), nil
+	}
 	began := time.Now()
 	result, err := p.pass(ctx, readAt)
 	if err != nil {
@@ -104,6 +115,20 @@ func (p *shardScan) passIfDue(ctx context.Context) (time.Duration, error) {
 		}
 	}
 	return p.watch.Every, p.save(ctx, cursor, record, alert)
+}
+
+// hasBacklog reports whether tasks that a pass made have yet to start. Whatever another pass
+// found would wait behind them, and to read all their rows again would only slow them down.
+func (p *shardScan) hasBacklog(ctx context.Context) bool {
+	if p.lastQueued != "" {
+		ctx, cancel := context.WithTimeout(ctx, p.Patience)
+		defer cancel()
+		got, err := p.Store.Get(ctx, store.GetRequest{ID: p.lastQueued, Brief: true})
+		if err != nil || got.Task.State != store.Pending || got.Task.Attempt > 0 {
+			p.lastQueued = ""
+		}
+	}
+	return p.lastQueued != ""
 }
 
 // review returns the time of the Store at which the pass begins. A review covers
@@ -163,7 +188,10 @@ func (p *shardScan) pass(ctx context.Context, readAt time.Time) (result passResu
 				if keepsHistory(p.Store) {
 					req.SeenWithin = seenWithin
 				}
-				_, err := p.Store.OpenIncidents(ctx, req)
+				enqueued, err := p.Store.OpenIncidents(ctx, req)
+				if enqueued >= PageSize && enqueued == len(req.Findings) {
+					p.lastQueued = req.Findings[enqueued-1].Task.ID
+				}
 				return err
 			})
 			if err != nil {

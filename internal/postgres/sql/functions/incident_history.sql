@@ -79,6 +79,8 @@ begin
         for update of i);
     if cardinality(cleared) > 0 then
         perform sexton.retire_incidents(the_watch, cleared, 'cleared', who, why);
+        -- A watch that was removed makes no more reviews.
+        delete from sexton.incident_to_review r using sexton.incident_keys(the_watch, cleared) k where r.watch = k.watch and r.key = k.key;
         perform sexton.record_operation('clear', 'incident', cleared, the_watch, who, why);
     end if;
     return cardinality(cleared);
