@@ -10,9 +10,6 @@ import (
 	"github.com/sexton/sexton/store"
 )
 
-// AlertTaskInterrupted says that a task keeps starting again, because its worker's lease lapses whenever it runs.
-const AlertTaskInterrupted = store.AlertTaskInterrupted
-
 const (
 	alertBatch   = 10_000
 	alertTimeout = time.Minute

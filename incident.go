@@ -14,12 +14,6 @@ import (
 	"github.com/sexton/sexton/store"
 )
 
-// IncidentEvent is one entry in an incident's history. See [store.IncidentEvent] for its fields and types.
-type IncidentEvent = store.IncidentEvent
-
-// AlertIncidentRecurring says that a row is stuck again after three incidents in a row that each seemed to mend it. See [Watch.Quiet].
-const AlertIncidentRecurring = store.AlertIncidentRecurring
-
 // IncidentFilter selects current incidents. It needs a Watch, or a Key to look for in all watches. Any other empty field selects all.
 type IncidentFilter struct {
 	_      [0]func()

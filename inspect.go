@@ -157,7 +157,7 @@ func (s *Scheduler) List(ctx context.Context, f Filter) (Page, error) {
 	return page, nil
 }
 
-// Count returns how many tasks the filter selects.
+// Count returns how many tasks the filter selects. It stops at the filter's Limit, if that is set.
 func (s *Scheduler) Count(ctx context.Context, f Filter) (int, error) {
 	req, err := s.listRequest(f, math.MaxInt)
 	if err != nil {

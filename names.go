@@ -24,6 +24,8 @@ type (
 	AlertType = store.AlertType
 	// Incident is one spell in which a row of the host's is stuck. See [store.Incident] for its fields.
 	Incident = store.Incident
+	// IncidentEvent is one entry in an incident's history. See [store.IncidentEvent] for its fields and types.
+	IncidentEvent = store.IncidentEvent
 	// IncidentStatus is where an incident stands.
 	IncidentStatus = store.IncidentStatus
 	// StatsRequest asks [Scheduler.Stats] for more than the counts. See [store.StatsRequest] for its fields.
@@ -73,6 +75,8 @@ const (
 const (
 	AlertTaskFailed        = store.AlertTaskFailed
 	AlertIncidentAbandoned = store.AlertIncidentAbandoned
+	AlertTaskInterrupted   = store.AlertTaskInterrupted
+	AlertIncidentRecurring = store.AlertIncidentRecurring
 	AlertScanFailing       = store.AlertScanFailing
 )
 
