@@ -169,6 +169,7 @@ func (s Schema) migrate(ctx context.Context, tx pgx.Tx) error {
 			return fmt.Errorf("migration %d: %w", version, err)
 		}
 	}
-	_, err = tx.Exec(ctx, s.Qualify(fmt.Sprintf(`select sexton.require_format(%d)`, Format)))
+	// This refuses a later format that shuts this code out.
+	_, err = tx.Exec(ctx, s.Qualify(fmt.Sprintf(`select sexton.begin_work(%d, false, false)`, Format)))
 	return s.Explain(err)
 }

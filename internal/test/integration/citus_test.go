@@ -3,6 +3,7 @@ package integration
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -16,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sexton/sexton"
+	"github.com/sexton/sexton/store"
 )
 
 // citusEnv lists a superuser's URL for each node of a Citus cluster, with commas between them and the coordinator first.
@@ -128,4 +130,72 @@ func TestEachCitusNodeKeepsItsOwnSchemaUnderOneName(t *testing.T) {
 			})
 		}
 	}
+}
+
+// failsLast makes a commit fail after Citus has done its part, where a crash of the node could also end it.
+const failsLast = `create temporary table parent (id integer primary key) on commit delete rows; create temporary table child (id integer references parent)`
+
+// By itself, Citus commits a write to one other node before the local transaction, and not with it.
+func TestOneRowOnAnotherCitusNodeSharesTheFateOfTheTask(t *testing.T) {
+	c := newCitusCluster(t)
+	for _, node := range c.nodes {
+		require.NoError(t, node.Store.Migrate(t.Context()))
+	}
+	for n, node := range c.nodes {
+		ctx, s := t.Context(), newScheduler(t, node.Store, sexton.Config{})
+		account := node.count(t, `select min(a) from generate_series(1, 100) a, pg_dist_placement
+			where shardid = get_shard_id_for_distribution_column($1::text::regclass, a::bigint) and groupid <> (select groupid from pg_dist_local_group)`, c.ledger)
+		write := func(tx pgx.Tx) error {
+			_, err := tx.Exec(ctx, fmt.Sprintf(`insert into %s values (%d, ''); %s`, c.ledger, account, failsLast))
+			return err
+		}
+		thenWrite := func(call func(pgx.Tx) (any, error)) error {
+			return pgx.BeginFunc(ctx, node.Pool, func(tx pgx.Tx) error {
+				_, err := call(tx)
+				return errors.Join(err, write(tx))
+			})
+		}
+		enqueueChores(t, s, 1, "")
+		hold, pending := newPuppet(t, node.Store, "w").trade(t, nil, 1)[0].Hold, enqueue(t, s, deployEntry.With(""))
+		complete := func(step *store.StepWrite) error {
+			return node.Store.Complete(ctx, store.CompleteRequest{Worker: "w", Hold: hold, Step: step,
+				Write: func(tx any) ([]byte, error) { return nil, write(tx.(pgx.Tx)) }})
+		}
+		for call, err := range map[string]error{
+			"Complete": complete(nil),
+			"StepTx":   complete(&store.StepWrite{Name: "step"}),
+			"Enqueue":  thenWrite(func(tx pgx.Tx) (any, error) { return s.WithTx(tx).Enqueue(ctx, chore.With("")) }),
+			"Cancel":   thenWrite(func(tx pgx.Tx) (any, error) { return s.WithTx(tx).Cancel(ctx, pending) }),
+			"Signal":   thenWrite(func(tx pgx.Tx) (any, error) { return nil, s.WithTx(tx).Signal(ctx, pending, sqlPaid.With(sqlMail{})) }),
+			"add_task": thenWrite(func(tx pgx.Tx) (any, error) { return tx.Exec(ctx, `select `+c.schema+`.add_task('chore')`) }),
+		} {
+			assert.ErrorContains(t, err, "ON COMMIT", "%s on node %d", call, n)
+		}
+		require.Zero(t, node.count(t, `select count(*) from `+c.ledger), "rows were kept of transactions that failed on node %d", n)
+	}
+}
+
+func TestCitusRoleThatCannotAskForTwoPhasesIsRefused(t *testing.T) {
+	c := newCitusCluster(t)
+	owner, role := c.nodes[0], c.schema
+	require.NoError(t, owner.Store.Migrate(t.Context()))
+	owner.exec(t, `create role `+role)
+	defer owner.exec(t, `drop owned by `+role+`; drop role `+role)
+	for _, grant := range deployGrants {
+		owner.exec(t, `set local citus.enable_ddl_propagation = off; grant `+strings.ReplaceAll(grant, "sexton", c.schema)+` to `+role)
+	}
+	s := newScheduler(t, owner.Store, sexton.Config{})
+	try := func() error {
+		return pgx.BeginFunc(t.Context(), owner.Pool, func(tx pgx.Tx) error {
+			_, err := tx.Exec(t.Context(), `set local role `+role)
+			require.NoError(t, err)
+			_, err = s.WithTx(tx).Enqueue(t.Context(), chore.With(""))
+			return err
+		})
+	}
+	require.NoError(t, try(), "it can write no distributed table")
+	owner.exec(t, `grant update on `+c.ledger+` to `+role)
+	require.ErrorContains(t, try(), "may insert into one of them")
+	owner.exec(t, `grant insert on `+c.ledger+` to `+role)
+	require.NoError(t, try())
 }

@@ -18,6 +18,9 @@ begin
     elsif current_setting('synchronous_standby_names') <> '' and current_setting('transaction_read_only') = 'off' then
         perform sexton.await_standby();
     end if;
+    if current_setting('citus.version', true) is not null then
+        perform sexton.commit_in_two_phases();
+    end if;
 end $$;
 
 -- Sets, for this transaction alone, what the host's defaults must not decide. Statistics
@@ -26,7 +29,8 @@ create or replace function sexton.begin_work(code integer, pin_plans boolean, hu
 declare
     ignored text; -- an assignment is much cheaper than PERFORM, which runs a whole query
 begin
-    ignored := concat(sexton.require_format(code),
+    ignored := concat(set_config('sexton_tx.atomic', 'on', true), -- it writes no table of the host's: see citus.sql
+        sexton.require_format(code),
         set_config('lock_timeout', case when hurry then '25ms' else '0' end, true),
         set_config('statement_timeout', '60s', true),
         set_config('jit', 'off', true),
