@@ -14,7 +14,7 @@ import (
 
 // QueryIn runs a statement in the host's transaction, a pgx.Tx or a *sql.Tx, and scans its one row.
 // The statement must cast its parameters, and return only types that every driver can scan.
-// If it may answer that its work is already done, it must call require_format, which makes the host's commit wait for a standby.
+// One that writes must call require_format, which makes the host's commit wait for a standby, and on Citus take two phases.
 func (s Schema) QueryIn(ctx context.Context, tx any, statement Statement, dest ...any) error {
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
@@ -63,31 +63,20 @@ func (s *Store) transact(ctx context.Context, db *sql.DB, level sql.IsolationLev
 		return fmt.Errorf("%w: Postgres has no isolation level %v", store.ErrInvalid, level)
 	}
 	setup := mode + "; " + s.schema.Qualify(first)
-	var (
-		hints        sql.NullString
-		waitCanceled bool
-	)
+	var hints sql.NullString
 	if db == nil {
-		waitCanceled, err = s.transactPgx(ctx, setup, fn, &hints)
+		err = s.transactPgx(ctx, setup, fn, &hints)
 	} else {
-		// database/sql hides the server's warnings, so any wait may have been canceled.
 		err = s.transactSQL(ctx, db, setup, fn, &hints)
-		waitCanceled = s.standby.Load()
 	}
-	if err != nil {
-		return err
-	}
-	if hints.String != "" {
+	if err == nil && hints.String != "" {
 		s.hear(hints.String)
 	}
-	if waitCanceled {
-		return s.schema.Run(ctx, s.recordPool(), Call) // see standby.go
-	}
-	return nil
+	return err
 }
 
-func (s *Store) transactPgx(ctx context.Context, setup string, fn txBody, hints *sql.NullString) (waitCanceled bool, _ error) {
-	err := use(ctx, s.pool, func(conn *pgxpool.Conn) (err error) {
+func (s *Store) transactPgx(ctx context.Context, setup string, fn txBody, hints *sql.NullString) error {
+	return use(ctx, s.pool, func(conn *pgxpool.Conn) (err error) {
 		var tx pgx.Tx
 		if err := bounded(ctx, func(ctx context.Context) (err error) {
 			tx, err = conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: "begin " + setup})
@@ -111,10 +100,11 @@ func (s *Store) transactPgx(ctx context.Context, setup string, fn txBody, hints 
 		if !standby {
 			return commit()
 		}
-		waitCanceled, err = commitWarned(conn.Conn().PgConn(), commit)
-		return err
+		if waitCanceled, err := commitWarned(conn.Conn().PgConn(), commit); !waitCanceled {
+			return err
+		}
+		return bounded(ctx, func(ctx context.Context) error { return s.schema.awaitStandby(ctx, conn.Conn()) })
 	})
-	return waitCanceled, err
 }
 
 // commitWith saves a round trip by sending the last statement and the commit together, which a QueryTracer would not see.
@@ -133,7 +123,12 @@ func (s *Store) commitWith(ctx context.Context, tx pgx.Tx, last Statement, hints
 }
 
 func (s *Store) transactSQL(ctx context.Context, db *sql.DB, setup string, fn txBody, hints *sql.NullString) error {
-	tx, err := db.BeginTx(ctx, nil)
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	tx, err := conn.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -148,7 +143,15 @@ func (s *Store) transactSQL(ctx context.Context, db *sql.DB, setup string, fn tx
 	if err := s.schema.QueryIn(ctx, tx, last, hints); err != nil {
 		return err
 	}
-	return tx.Commit()
+	if err := tx.Commit(); err != nil || !s.standby.Load() {
+		return err
+	}
+	// database/sql hides the server's warnings, so any wait may have been canceled. That the
+	// connection still answers afterwards shows that no failover came between the two commits.
+	if err := s.schema.Run(ctx, s.recordPool(), Call); err != nil {
+		return err
+	}
+	return conn.PingContext(ctx)
 }
 
 // bounded makes one round trip. The wait for a connection and the host's own statements have only ctx's bounds.

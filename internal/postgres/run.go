@@ -85,10 +85,9 @@ func (s Schema) Run(ctx context.Context, pool Pool, mode Mode, statements ...Sta
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 
-	for deadlocks := 0; ; {
-		var waitCanceled bool
-		err := use(ctx, pool, func(conn *pgxpool.Conn) (err error) {
-			waitCanceled, err = s.pipeline(ctx, conn.Conn(), mode, statements)
+	for deadlocks := 0; ; deadlocks++ {
+		err := use(ctx, pool, func(conn *pgxpool.Conn) error {
+			waitCanceled, err := s.pipeline(ctx, conn.Conn(), mode, statements)
 			// The host has deallocated the statements. Another connection may have met the same fate, so this one tries again.
 			if code(err) == notPrepared {
 				stopPreparing(conn.Conn())
@@ -101,14 +100,12 @@ func (s Schema) Run(ctx context.Context, pool Pool, mode Mode, statements ...Sta
 			if c := code(err); c == deadlock || c == lockNotAvailable {
 				_, _ = conn.Exec(ctx, "rollback")
 			}
+			if waitCanceled {
+				return s.awaitStandby(ctx, conn.Conn())
+			}
 			return err
 		})
-		switch {
-		case waitCanceled:
-			statements = nil // see standby.go
-		case code(err) == deadlock && deadlocks < 4:
-			deadlocks++
-		default:
+		if code(err) != deadlock || deadlocks == 4 {
 			return s.Explain(err)
 		}
 	}
@@ -181,7 +178,7 @@ func (s Schema) batch(ctx context.Context, conn *pgx.Conn, statements []Statemen
 func (s Schema) Explain(err error) error {
 	switch code(err) {
 	case undefinedSchema, undefinedFunction, undefinedType:
-		return fmt.Errorf("%w: schema %q is not migrated: call Migrate, or apply the SQL from Migrations (%w)", store.ErrSchema, string(s), err)
+		return fmt.Errorf("%w: schema %q is not migrated: call Migrate, or apply the files from MigrationFiles (%w)", store.ErrSchema, string(s), err)
 	case wrongFormat:
 		return fmt.Errorf("%w: %w", store.ErrSchema, err)
 	case holdLost:

@@ -2,7 +2,9 @@ package postgres
 
 import (
 	"bytes"
+	"context"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 )
@@ -16,6 +18,16 @@ import (
 
 // hasStandby is an SQL expression that is true if commits wait for a standby.
 const hasStandby = `current_setting('synchronous_standby_names') <> ''`
+
+// awaitStandby commits until a commit's wait is not canceled. conn must be that of the commit in doubt:
+// after a failover, another connection may lead to a server that never got it.
+func (s Schema) awaitStandby(ctx context.Context, conn *pgx.Conn) error {
+	for {
+		if waitCanceled, err := s.pipeline(ctx, conn, Call, nil); !waitCanceled {
+			return err
+		}
+	}
+}
 
 // commitWarned runs commit, and reports whether the server sent a warning before it confirmed.
 // The notice handler of a host's connection cannot be replaced, so this reads a trace of the protocol.

@@ -60,7 +60,10 @@ func (a *absentStandby) awaitCommit(what string) (pid int) {
 func TestNoCallSucceedsBeforeTheSynchronousStandbyHasItsWrite(t *testing.T) {
 	t.Parallel()
 	url := deployServer(t).URL("postgres") + "&client_min_messages=error"
-	db := deployMigrate(t, url+"&pool_max_conns=40")
+	// No connection is used twice, as after a failover.
+	db := connectWith(t, deployMigrate(t, url).URL+"&pool_max_conns=40", sexton.PostgresConfig{}, func(config *pgxpool.Config) {
+		config.AfterRelease = func(*pgx.Conn) bool { return false }
+	})
 	sqlDB, err := sql.Open("postgres", url)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = sqlDB.Close() })
@@ -70,7 +73,7 @@ func TestNoCallSucceedsBeforeTheSynchronousStandbyHasItsWrite(t *testing.T) {
 	for _, id := range []string{"to cancel", "to signal"} {
 		enqueue(t, s, deployEntry.With("", sexton.ID(id)))
 	}
-	standby := &absentStandby{database: db, t: t, answers: make(chan error, 100)}
+	standby := &absentStandby{database: connect(t, url), t: t, answers: make(chan error, 100)}
 	standby.name("away")
 
 	errOnly := func(_ any, err error) error { return err }
@@ -108,8 +111,11 @@ func TestNoCallSucceedsBeforeTheSynchronousStandbyHasItsWrite(t *testing.T) {
 		{name: "CompleteSQL", call: complete(held[3].Hold, sqlDB), once: true},
 	} {
 		standby.start(c.call)
-		db.exec(t, `select pg_cancel_backend($1)`, standby.awaitCommit(c.name))
-		standby.awaitCommit(c.name + " after its wait was canceled")
+		first := standby.awaitCommit(c.name)
+		standby.exec(t, `select pg_cancel_backend($1)`, first)
+		if second := standby.awaitCommit(c.name + " after its wait was canceled"); c.name != "CompleteSQL" {
+			require.Equal(t, first, second, "%s waits on another connection, which could lead to another server", c.name)
+		}
 		if !c.once {
 			standby.start(c.call)
 			standby.awaitCommit("the repeat of " + c.name)
