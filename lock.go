@@ -10,8 +10,6 @@ import (
 	"github.com/sexton/sexton/store"
 )
 
-type lockLines = steady.Lines
-
 // TryLock runs fn if nobody else on the Store holds the named lock, and reports whether it did.
 // It needs no Start. The lock is a lease, which is renewed until fn returns and lapses
 // Config.Lease after its process dies.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sexton/sexton"
+	"github.com/sexton/sexton/store"
 )
 
 func TestLockIsRenewedAndPassesOnWithAGreaterToken(t *testing.T) {
@@ -67,6 +68,31 @@ func TestCutOffHolderIsCanceledNoLaterThanTheLockPassesOn(t *testing.T) {
 		y.ErrorIs(<-lost, sexton.ErrLeaseLost)
 		y.LessOrEqual(lostAt, y.age())
 		y.LessOrEqual(y.age(), 11*time.Second)
+	})
+}
+
+// slowGrants grants a lease at once, and its reply takes a while.
+type slowGrants struct{ sexton.Store }
+
+func (s slowGrants) Acquire(ctx context.Context, req store.AcquireRequest) ([]store.Lease, error) {
+	held, err := s.Store.Acquire(ctx, req)
+	select {
+	case <-time.After(10 * time.Millisecond):
+		return held, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func TestCallerThatGivesUpAsItIsGrantedALockKeepsNobodyWaiting(t *testing.T) {
+	inYard(t, func(y *yard) {
+		ctx, cancel := context.WithTimeout(y.ctx, 5*time.Millisecond)
+		defer cancel()
+		err := y.scheduler(slowGrants{y.store}, sexton.Config{}).Lock(ctx, "report", nil)
+		y.ErrorIs(err, context.DeadlineExceeded)
+		ran, err := y.client.TryLock(y.ctx, "report", func(context.Context, int64) error { return nil })
+		y.NoError(err)
+		y.True(ran)
 	})
 }
 

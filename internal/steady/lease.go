@@ -1,6 +1,7 @@
 package steady
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -23,6 +24,10 @@ func (l Lease) Try(ctx context.Context, fn func(context.Context, store.Lease)) (
 	lease, err := l.acquire(ctx)
 	if err != nil || lease.Token == 0 {
 		return false, err
+	}
+	if ctx.Err() != nil {
+		l.release(ctx, lease.Token)
+		return false, ctx.Err()
 	}
 
 	guarded, lose := context.WithCancelCause(ctx)
@@ -56,21 +61,36 @@ func (l Lease) Try(ctx context.Context, fn func(context.Context, store.Lease)) (
 		stop(nil)
 		keeper.Wait()
 		expiry.Stop()
-		brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		defer cancel()
-		_ = l.Store.Release(brief, store.ReleaseRequest{Name: l.Name, Token: latest}) // failing that, it lapses
+		l.release(ctx, latest)
 	}()
 	fn(guarded, lease)
 	return true, nil
 }
 
+func (l Lease) release(ctx context.Context, token int64) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = l.Store.Release(ctx, store.ReleaseRequest{Name: l.Name, Token: token}) // failing that, it lapses
+}
+
+// replyGrace is how long a call that is under way may go on after its context has ended.
+// A lease that is granted unseen cannot be released, and so keeps everyone waiting until it lapses.
+const replyGrace = 250 * time.Millisecond
+
 // acquire returns the zero Lease if another holder has it. It gives up soon, so that there is time to try another connection.
 func (l Lease) acquire(ctx context.Context) (store.Lease, error) {
-	ctx, cancel := context.WithTimeout(ctx, min(max(l.TTL/4, 2*time.Second), 5*time.Second))
+	if ctx.Err() != nil {
+		return store.Lease{}, ctx.Err()
+	}
+	call, cancel := context.WithTimeout(context.WithoutCancel(ctx), min(max(l.TTL/4, 2*time.Second), 5*time.Second))
 	defer cancel()
-	held, err := l.Store.Acquire(ctx, store.AcquireRequest{Names: []string{l.Name}, Holder: l.Holder, TTL: l.TTL})
-	if err != nil || len(held) == 0 {
-		return store.Lease{}, err
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(replyGrace, cancel) })()
+	held, err := l.Store.Acquire(call, store.AcquireRequest{Names: []string{l.Name}, Holder: l.Holder, TTL: l.TTL})
+	if err != nil {
+		return store.Lease{}, cmp.Or(ctx.Err(), err)
+	}
+	if len(held) == 0 {
+		return store.Lease{}, nil
 	}
 	return held[0], nil
 }
