@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Tool is a program that applies migration files.
@@ -41,7 +42,19 @@ perform set_config('citus.enable_ddl_propagation', propagation, true) where prop
 end $sexton_file$;
 `
 
-var numberedFile = regexp.MustCompile(`^(\d+).*\.sql$`)
+// goose numbers migrations in Go together with those in SQL.
+var numberedFile = regexp.MustCompile(`^(\d+).*\.(sql|go)$`)
+
+// numberAfter keeps a timestamp a valid one, since "goose fix" takes any other number for a serial one.
+func numberAfter(n int64) int64 {
+	const layout = "20060102150405"
+	at, err := time.Parse(layout, strconv.FormatInt(n, 10))
+	if err != nil {
+		return n + 1
+	}
+	next, _ := strconv.ParseInt(at.Add(time.Second).Format(layout), 10, 64) // the layout has only digits
+	return next
+}
 
 // Files returns, by name, the migration files that a directory with the existing files lacks.
 // Their numbers follow the highest there, and are as wide, since Atlas orders files by name.
@@ -64,7 +77,7 @@ func (s Schema) Files(tool Tool, existing []string) (map[string]string, error) {
 		if slices.ContainsFunc(existing, func(name string) bool { return strings.HasPrefix(strings.TrimLeft(name, "0123456789"), title+".") }) {
 			continue
 		}
-		last++
+		last = numberAfter(last)
 		statement := fmt.Sprintf(oneStatement, version, s, s.migrationOnAnyNode(version), s.Qualify(migrationLock))
 		files[fmt.Sprintf("%0*d%s%s", width, last, title, layout.suffix)] = fmt.Sprintf(layout.frame, statement)
 	}

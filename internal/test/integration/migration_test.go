@@ -156,6 +156,46 @@ func TestMigrationLetsWorkGoOnWhileALongReaderKeepsItWaiting(t *testing.T) {
 	require.NoError(t, receive(t, result))
 }
 
+// A call that waits for the migration's locks goes on in the function of format 1 that it had begun.
+func TestCallsOfFormat1ThatWaitedForTheMigrationSucceedOrChangeNothing(t *testing.T) {
+	t.Parallel()
+	r := newSchemaRig(t)
+	enqueue := func(id string) string {
+		return `select sexton.enqueue('{1}', true, false, '{` + id + `}', '{0}', null, null, null, null,
+			'{1}', '{k}', '{q}', '{0}', '{f}', '{3}', '{5}', '{null}', '{null}')`
+	}
+	r.exec(r.st.Migrations()[0] + enqueue("running") + ";" + enqueue("pending") + `;
+		insert into sexton.worker values ('w', 3600000000, now(), now(), null, false, 0, '{}', '{}');
+		with claimed as (delete from sexton.ready where seq = 1 returning *)
+		insert into sexton.running (token, due, started_at, attempt, failures, crashes, unknown, counted, on_failed, worker, kind, queue, seq, step)
+		select 1, due, now(), 1, 0, 0, false, false, false, 'w', kind, queue, seq, step from claimed`)
+	const cancel = `select sexton.change('cancel', '{pending}', '', '', '')`
+
+	migration := r.begin(r.st.Migrations()[1])
+	results := map[string]chan error{enqueue("new"): nil, `select sexton.complete(1, 1, null)`: nil, cancel: nil}
+	for call := range results {
+		result := make(chan error, 1)
+		results[call] = result
+		go func() {
+			_, err := r.pool.Exec(r.ctx, call)
+			result <- err
+		}()
+	}
+	r.awaitRow(`select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock' having count(*) = 3`)
+	require.NoError(t, migration.Commit(r.ctx))
+	for call, result := range results {
+		if err := receive(t, result); call == cancel {
+			require.ErrorContains(t, err, "SQLSTATE 42883", "docs/operations.md says so")
+		} else {
+			require.NoError(t, err, call)
+		}
+	}
+	const states = `select id, state from sexton.tasks order by id`
+	require.Equal(t, []string{"(new,pending)", "(pending,pending)", "(running,done)"}, r.rows(states))
+	r.exec(cancel)
+	require.Contains(t, r.rows(states), "(pending,canceled)")
+}
+
 func TestRolesKeepWorkingThroughAMigrationThatAddsTables(t *testing.T) {
 	t.Parallel()
 	owner := connect(t, deployServer(t).URL("postgres"))
@@ -183,6 +223,8 @@ func TestMigrationFilesComeAfterThoseThatAreThere(t *testing.T) {
 	}
 	assert.Equal(t, []string{"00001_sexton_format_1.sql", "00002_sexton_format_2.sql"}, names("goose", "README.md"))
 	assert.Equal(t, []string{"000010_sexton_format_2.up.sql"}, names("golang-migrate", "000009_a.down.sql", "000003_sexton_format_1.up.sql", "99.txt"))
+	assert.Equal(t, []string{"20260102030500_sexton_format_1.sql", "20260102030501_sexton_format_2.sql"},
+		names("goose", "20260102030405_orders.sql", "20260102030459_backfill.go"))
 	_, err := r.st.MigrationFiles("flyway", nil)
 	assert.ErrorIs(t, err, sexton.ErrInvalid)
 
