@@ -1,6 +1,6 @@
 // Bench measures Sexton beside River, DBOS and asynq, on a Postgres of its own. docs/performance.md has the method.
 //
-//	go -C internal/test/bench run .              every scenario but the soak
+//	go -C internal/test/bench run .              every scenario but soak and citus
 //	go -C internal/test/bench run . drain keys   those two
 //	go -C internal/test/bench run . soak         ten minutes of steady work
 package main
@@ -54,6 +54,7 @@ var scenarios = []scenario{
 	{name: "migration", run: migration, once: true},
 	{name: "idle", run: idle, once: true},
 	{name: "reapers", run: reapers, once: true},
+	{name: "citus", run: onCitus},
 	{name: "soak", run: soak, once: true},
 }
 
@@ -132,7 +133,7 @@ func choose(names []string) (chosen []scenario) {
 	var all []string
 	for _, s := range scenarios {
 		all = append(all, s.name)
-		if slices.Contains(names, s.name) || len(names) == 0 && s.name != "soak" {
+		if slices.Contains(names, s.name) || len(names) == 0 && s.name != "soak" && s.name != "citus" {
 			chosen = append(chosen, s)
 		}
 	}
