@@ -98,10 +98,11 @@ func (s *Store) listen(ctx context.Context, connected func()) error {
 	})
 }
 
-// mayRenew asks whether a connection's role may keep leases. That of a ListenPool may have no right but to connect.
+// mayRenew asks whether a connection can keep leases. The role of a ListenPool may have
+// no right but to connect, and after a failover its address may lead to a standby.
 const mayRenew = `
-	select count(*) = 2 from pg_class c join pg_namespace n on n.oid = c.relnamespace
-	where n.nspname = '%s' and c.relname in ('worker', 'lease') and has_schema_privilege(n.oid, 'usage')
+	select count(*) = 3 and not pg_is_in_recovery() from pg_class c join pg_namespace n on n.oid = c.relnamespace
+	where n.nspname = '%s' and c.relname in ('worker', 'running', 'lease') and has_schema_privilege(n.oid, 'usage')
 	  and (select bool_and(has_table_privilege(c.oid, p)) from unnest(array['select', 'insert', 'update', 'delete']) p)`
 
 func (s *Store) subscribe(ctx context.Context, conn *pgconn.PgConn) error {

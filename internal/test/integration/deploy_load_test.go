@@ -33,12 +33,6 @@ func deployServer(t *testing.T) *pgserver.Server {
 	return pgtest.Server(t, map[string]string{"fsync": "off"})
 }
 
-// deployConnect is connect with a configuration.
-func deployConnect(t *testing.T, url string, cfg sexton.PostgresConfig) database {
-	t.Helper()
-	return connectWith(t, url, cfg)
-}
-
 func deployMigrate(t *testing.T, url string) database {
 	t.Helper()
 	db := connect(t, url)

@@ -56,7 +56,7 @@ func TestListenPoolWakesASchedulerBehindPgBouncer(t *testing.T) {
 	t.Parallel()
 	direct, url := deployBehindPgBouncer(t)
 	cfg := sexton.PostgresConfig{ListenPool: direct.Pool}
-	s := deployWorker(t, deployConnect(t, url, cfg), sexton.Config{PollInterval: time.Hour, Lease: time.Hour})
+	s := deployWorker(t, connectWith(t, url, cfg), sexton.Config{PollInterval: time.Hour, Lease: time.Hour})
 	await(t, "the scheduler listens", func() bool { return direct.count(t, deployListeners) == 1 })
 
 	// With no poll due, only a notification can tell of each next task.
@@ -67,7 +67,7 @@ func TestListenPoolWakesASchedulerBehindPgBouncer(t *testing.T) {
 
 	require.NoError(t, s.Stop(t.Context()))
 	direct.exec(t, `truncate ledger`)
-	deployTour(t, deployConnect(t, url, cfg))
+	deployTour(t, connectWith(t, url, cfg))
 }
 
 func TestSchedulerListensThroughASessionPooler(t *testing.T) {
@@ -91,7 +91,7 @@ func TestHeartbeatsGoRoundAFullPooler(t *testing.T) {
 	const poolerSize = 3
 	direct := deployMigrate(t, pgtest.URL(t))
 	url := pgtest.Under(t, direct.URL, pgtest.Conditions{PoolerSize: poolerSize}) + "&pool_max_conns=10"
-	s := newScheduler(t, deployConnect(t, url, sexton.PostgresConfig{ListenPool: direct.Pool}).Store, sexton.Config{Lease: 4 * time.Second})
+	s := newScheduler(t, connectWith(t, url, sexton.PostgresConfig{ListenPool: direct.Pool}).Store, sexton.Config{Lease: 4 * time.Second})
 	var inside atomic.Int64
 	finish := make(chan struct{})
 	sexton.Register(s, deployEntry, func(ctx context.Context, task *sexton.Task[string]) error {
@@ -126,13 +126,10 @@ func TestLeasesDoNotDependOnAListenPoolThatCannotRenewThem(t *testing.T) {
 	db := deployMigrate(t, deployServer(t).URL("postgres"))
 	db.exec(t, `create role listener login`)
 	work := func(listenPool *pgxpool.Pool, meanwhile func()) {
-		s := deployWorker(t, deployConnect(t, db.URL, sexton.PostgresConfig{ListenPool: listenPool}), sexton.Config{Lease: 2 * time.Second})
+		s := deployWorker(t, connectWith(t, db.URL, sexton.PostgresConfig{ListenPool: listenPool}), sexton.Config{Lease: 2 * time.Second})
 		db.awaitListener(t)
 		meanwhile()
-		since := db.text(t, `select now()::text`)
-		await(t, "the lease is renewed", func() bool {
-			return db.count(t, `select count(*) from sexton.worker where seen_at > $1::text::timestamptz`, since) == 1
-		})
+		db.awaitHeartbeat(t)
 		require.NoError(t, s.Lock(t.Context(), "a", func(context.Context, int64) error { return nil }))
 		require.NoError(t, s.Stop(t.Context()))
 		await(t, "the listener is gone", func() bool { return db.count(t, deployListeners) == 0 })
@@ -143,5 +140,25 @@ func TestLeasesDoNotDependOnAListenPoolThatCannotRenewThem(t *testing.T) {
 	work(far.Pool, func() {
 		proxy.Refuse(true)
 		proxy.Cut()
+	})
+}
+
+// After a failover the pooler follows the primary, and the direct address may not.
+func TestLeasesAreNotRenewedThroughAListenPoolThatLeadsToAStandby(t *testing.T) {
+	t.Parallel()
+	p := newDeployPair(t)
+	db := connectWith(t, p.onPrimary.URL, sexton.PostgresConfig{ListenPool: p.onStandby.Pool, DisableNotify: true})
+	deployWorker(t, db, sexton.Config{Lease: 2 * time.Second})
+	await(t, "the store has looked at the standby", func() bool {
+		return p.onStandby.count(t, `select count(*) from pg_stat_activity where state = 'idle' and query ~ 'has_schema[_]privilege'`) > 0
+	})
+	db.awaitHeartbeat(t)
+}
+
+func (db database) awaitHeartbeat(t *testing.T) {
+	t.Helper()
+	since := db.text(t, `select now()::text`)
+	await(t, "the lease is renewed", func() bool {
+		return db.count(t, `select count(*) from sexton.worker where seen_at > $1::text::timestamptz`, since) == 1
 	})
 }

@@ -1,13 +1,16 @@
 package integration
 
 import (
+	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sexton/sexton"
@@ -155,12 +158,56 @@ func TestLibrarysCommitsAreDurableAndUnhurriedWhateverTheDefaults(t *testing.T) 
 }
 
 // The handlers only insert, so any serialization failure would come from the library's own tables.
-func TestSerializableDefaultCostsCompleteNoAttempts(t *testing.T) {
+func TestSerializableDefaultCostsHandlersNoAttempts(t *testing.T) {
 	t.Parallel()
-	db := deployMigrate(t, pgtest.URL(t))
-	s := deployWorker(t, connect(t, db.URL+"&default_transaction_isolation=serializable&pool_max_conns=8"), sexton.Config{})
-	_, err := s.EnqueueMany(t.Context(), slices.Repeat([]sexton.Spec{deployEntry.With("")}, 300))
-	require.NoError(t, err)
-	requireEachEnteredOnce(t, db, nil)
-	require.Zero(t, db.count(t, `select count(*) from sexton.history where error like '%40001%'`))
+	type task = *sexton.Task[string]
+	const tasks = 200
+	var (
+		db    = deployMigrate(t, pgtest.URL(t))
+		s     = newScheduler(t, connect(t, db.URL+"&default_transaction_isolation=serializable&pool_max_conns=8").Store, sexton.Config{Lease: ampleLease})
+		later = sexton.NewKind[string]("later")
+	)
+	followUp := func(opts func(task) []sexton.Option) func(context.Context, task) error {
+		return func(ctx context.Context, t task) error {
+			return t.Complete(ctx, func(tx pgx.Tx) error {
+				_, err := s.WithTx(tx).Enqueue(ctx, later.With("", opts(t)...))
+				return err
+			})
+		}
+	}
+	handlers := map[string]func(context.Context, task) error{
+		"write":     deployWrite[string],
+		"follow-up": followUp(func(task) []sexton.Option { return nil }),
+		"follow-up with options": followUp(func(t task) []sexton.Option {
+			return []sexton.Option{sexton.ID("after " + t.ID), sexton.Key(t.Key), sexton.Debounce(time.Hour)}
+		}),
+		"steps": func(ctx context.Context, t task) error {
+			for _, name := range []string{"a", "b"} {
+				if _, err := sexton.StepTx(ctx, name, func(pgx.Tx) (int, error) { return 0, nil }); err != nil {
+					return err
+				}
+			}
+			return deployWrite(ctx, t)
+		},
+	}
+	for name, handler := range handlers {
+		sexton.Register(s, sexton.NewKind[string](name), handler, sexton.Backoff(deploySoon), sexton.KeyLimit(1), sexton.TenantLimit(20))
+	}
+	sexton.RegisterBatch(s, sexton.NewKind[string]("batch"), 2, 0, func(ctx context.Context, b *sexton.Batch[string]) error {
+		return b.Complete(ctx, func(pgx.Tx) error { return nil })
+	}, sexton.Backoff(deploySoon))
+	start(t, s)
+
+	for _, name := range append(slices.Collect(maps.Keys(handlers)), "batch") {
+		specs := make([]sexton.Spec, tasks)
+		for i := range specs {
+			specs[i] = sexton.NewKind[string](name).With("", sexton.Key(fmt.Sprint(i%50)), sexton.Tenant(fmt.Sprint(i%5)))
+		}
+		_, err := s.EnqueueMany(t.Context(), specs)
+		require.NoError(t, err)
+		await(t, name+" is done", func() bool {
+			return db.count(t, `select count(*) from sexton.tasks where kind = $1 and state = 'done'`, name) == tasks
+		})
+		assert.Equal(t, tasks, db.count(t, `select sum(attempt) from sexton.tasks where kind = $1`, name), name)
+	}
 }

@@ -163,7 +163,7 @@ func TestReadPoolOnAStandbyServesListingsAndCountsAlone(t *testing.T) {
 	t.Parallel()
 	p := newDeployPair(t)
 	ctx := t.Context()
-	s := deployWorker(t, deployConnect(t, p.url, sexton.PostgresConfig{ReadPool: p.onStandby.Pool}), sexton.Config{})
+	s := deployWorker(t, connectWith(t, p.url, sexton.PostgresConfig{ReadPool: p.onStandby.Pool}), sexton.Config{})
 	seen := func() (listed int, counted int64) {
 		page, err := s.List(ctx, sexton.Filter{})
 		require.NoError(t, err)

@@ -225,7 +225,7 @@ func (db database) awaitWaiting(t *testing.T, id string) {
 func TestRoleWithOnlyTheSQLFunctionsWakesWorkersWhenItCommits(t *testing.T) {
 	t.Parallel()
 	url := deployServer(t).URL("postgres")
-	db := deployConnect(t, url, sexton.PostgresConfig{Schema: "My-Jobs"})
+	db := connectWith(t, url, sexton.PostgresConfig{Schema: "My-Jobs"})
 	require.NoError(t, db.Store.Migrate(t.Context()))
 	db.exec(t, `create role producer login; create role reader login; grant usage on schema "My-Jobs" to producer, reader;
 		grant execute on function "My-Jobs".add_task, "My-Jobs".send_signal to producer`)
