@@ -95,6 +95,11 @@ func (a *app) changeAll(ctx context.Context, action taskAction, f sexton.Filter)
 			return fmt.Errorf("cannot %s tasks that are %q: --state must be %s", action.verb, f.State, either(allowed))
 		}
 	}
+	// Tasks that arrive or end after this moment may not have been counted, and are left alone.
+	stats, err := a.s.Stats(ctx, sexton.StatsRequest{})
+	if err != nil {
+		return err
+	}
 	f.Retryable, f.Brief = action.verb == "retry", true
 	count := 0
 	for _, state := range states {
@@ -107,11 +112,6 @@ func (a *app) changeAll(ctx context.Context, action taskAction, f sexton.Filter)
 	}
 	if count == 0 {
 		return a.report(changed{Action: action.verb}, "No %s task matches.", either(states))
-	}
-	// Tasks that arrive or end while the user thinks are not those that were counted.
-	stats, err := a.s.Stats(ctx, sexton.StatsRequest{})
-	if err != nil {
-		return err
 	}
 	f.Limit, f.Where = count, func(t sexton.TaskInfo) bool { return !t.CreatedAt.After(stats.At) && !t.EndedAt.After(stats.At) }
 	if err := a.confirm(ctx, fmt.Sprintf("This will %s %s.", action.verb, plural(count, either(states)+" task"))); err != nil {

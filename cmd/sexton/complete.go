@@ -10,7 +10,7 @@ import (
 	"github.com/sexton/sexton"
 )
 
-// knownNames returns the kinds, queues, watches or schedules that the database knows, by the scope's name.
+// knownNames returns the kinds, queues and watches that the database knows, by the scope's name.
 func (a *app) knownNames(ctx context.Context) (map[string][]string, error) {
 	stats, err := a.s.Stats(ctx, sexton.StatsRequest{})
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -64,6 +65,9 @@ func (a *app) enqueue(ctx context.Context, f taskFlags, args []string) error {
 		payloads = []payload{{line: 1}}
 		payloads[0].json, err = parseArgument(args[1])
 	} else {
+		if input, err := os.Stdin.Stat(); err == nil && input.Mode()&os.ModeCharDevice != 0 {
+			note("Reading a payload from each line, until Ctrl-D.")
+		}
 		payloads, err = interruptible(ctx, func() ([]payload, error) { return readPayloads(os.Stdin) })
 	}
 	if err != nil {
@@ -84,7 +88,9 @@ func (a *app) enqueue(ctx context.Context, f taskFlags, args []string) error {
 	}
 
 	receipts, err := a.s.EnqueueMany(ctx, specs)
-	if err != nil {
+	if len(specs) > 1 && (errors.Is(err, sexton.ErrInvalid) || errors.Is(err, sexton.ErrConflict)) {
+		return cmp.Or(firstBadLine(ctx, specs, payloads), err)
+	} else if err != nil {
 		return err
 	}
 	duplicates := 0
@@ -97,10 +103,21 @@ func (a *app) enqueue(ctx context.Context, f taskFlags, args []string) error {
 		}
 	}
 	note("Enqueued %s; %d already there.", plural(len(receipts)-duplicates, "task"), duplicates)
-	if status, err := a.s.Status(ctx); err == nil && !served(status, kind.Name(), f.queue) {
+	if status, err := a.s.Status(ctx); err == nil && len(specs) > 0 && !served(status, kind.Name(), f.queue) {
 		note("No live worker handles the kind %q in the queue %q.", kind.Name(), f.queue)
 	}
 	return nil
+}
+
+// firstBadLine tries the tasks one by one on an empty store in memory, to tell which line of the input was refused.
+func firstBadLine(ctx context.Context, specs []sexton.Spec, payloads []payload) error {
+	s, err := sexton.NewScheduler(sexton.NewMemoryStore(), sexton.Config{})
+	for i := 0; err == nil && i < len(specs); i++ {
+		if _, err = s.Enqueue(ctx, specs[i]); err != nil {
+			return fmt.Errorf("line %d: %w", payloads[i].line, err)
+		}
+	}
+	return err
 }
 
 // kind returns the kind with the options that all of the tasks share.
@@ -123,6 +140,8 @@ func (f taskFlags) kind(name string) (kind sexton.Kind[json.RawMessage], err err
 	return sexton.NewKind[json.RawMessage](name, opts...), nil
 }
 
+var wholeNumber = regexp.MustCompile(`^-?\d+$`)
+
 // option returns the option that sets the label for one payload. It does nothing if the label is empty.
 func (l label) option(set func(string) sexton.Option, payload json.RawMessage) (sexton.Option, error) {
 	if l == (label{}) {
@@ -134,13 +153,11 @@ func (l label) option(set func(string) sexton.Option, payload json.RawMessage) (
 	if json.Unmarshal(payload, &fields) != nil {
 		return sexton.Option{}, errors.New("the payload is not an object, so it has no fields")
 	}
-	var text string
-	var number json.Number
-	if value := fields[l.field]; json.Unmarshal(value, &text) != nil && json.Unmarshal(value, &number) == nil {
-		text = number.String()
-	}
-	if text == "" {
-		return sexton.Option{}, fmt.Errorf("the field %q is missing or empty, or is not a string or a number", l.field)
+	// Other numbers are refused, since 7.0 and 7 would be two IDs for one thing.
+	text := wholeNumber.FindString(string(fields[l.field]))
+	if text == "" && (json.Unmarshal(fields[l.field], &text) != nil || text == "") {
+		return sexton.Option{}, fmt.Errorf("the field %q must be a string that is not empty, or a whole number in digits alone, but is %.80s",
+			l.field, cmp.Or(string(fields[l.field]), "missing"))
 	}
 	return set(l.text + text), nil
 }

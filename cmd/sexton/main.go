@@ -29,7 +29,8 @@ func main() {
 		return
 	}
 	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
-		note("sexton: %s", strings.TrimSpace(strings.TrimPrefix(line, "sexton: ")))
+		// Each layer of the library's error starts with the same word.
+		note("sexton%s", strings.ReplaceAll(": "+strings.TrimSpace(line), ": sexton: ", ": "))
 	}
 	if errors.Is(err, sexton.ErrSchema) {
 		note("Check --schema and the database's name, or run `sexton migrate`.")

@@ -40,14 +40,17 @@ func (a *app) report(value any, format string, args ...any) error {
 
 // printJSON prints a struct on one line. With named stores, that starts with the field Store.
 func (a *app) printJSON(value any) error {
-	line, err := json.Marshal(value)
-	if err != nil {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false) // so that a payload can be enqueued again as the same bytes
+	if err := encoder.Encode(value); err != nil {
 		return err
 	}
+	line := strings.TrimSpace(text.String())
 	if a.name != "" {
-		line = fmt.Appendf(nil, `{"Store":%q,%s`, a.name, line[1:])
+		line = fmt.Sprintf(`{"Store":%q,%s`, a.name, line[1:])
 	}
-	_, err = fmt.Println(escape(string(line)))
+	_, err := fmt.Println(escape(line))
 	return err
 }
 

@@ -19,6 +19,8 @@ type pausable struct {
 	pause, resume func(context.Context, string, ...sexton.ChangeOption) error
 	// paused says when and by whom it was paused. It is empty if it is not.
 	paused string
+	// snoozed says that a handler holds the kind back with SnoozeKind.
+	snoozed bool
 }
 
 func (a *app) pauseCommand() *cobra.Command {
@@ -38,8 +40,8 @@ func (a *app) resumeCommand() *cobra.Command {
 		if err := p.resume(ctx, p.name, a.signature()...); err != nil {
 			return err
 		}
-		if p.paused != "" {
-			return a.report(changed{Action: "resume", Count: 1}, "Resumed the %s %s. %s", p.scope, p.name, p.paused)
+		if p.paused != "" || p.snoozed {
+			return a.report(changed{Action: "resume", Count: 1}, "Resumed the %s %s. %s", p.scope, p.name, cmp.Or(p.paused, "A handler had snoozed it."))
 		}
 		return a.report(changed{Action: "resume"}, "Nobody had paused the %s %s.", p.scope, p.name)
 	})
@@ -54,19 +56,17 @@ func (a *app) pausableCommand(verb, short string, run func(context.Context, paus
 		Args:  takes(0, 0),
 		RunE: a.onOneStore(func(ctx context.Context, _ []string) error {
 			named := slices.DeleteFunc([]pausable{
-				{"kind", kind, a.s.PauseKind, a.s.ResumeKind, ""},
-				{"queue", queue, a.s.PauseQueue, a.s.ResumeQueue, ""},
-				{"schedule", schedule, a.s.PauseSchedule, a.s.ResumeSchedule, ""},
+				{scope: "kind", name: kind, pause: a.s.PauseKind, resume: a.s.ResumeKind},
+				{scope: "queue", name: queue, pause: a.s.PauseQueue, resume: a.s.ResumeQueue},
+				{scope: "schedule", name: schedule, pause: a.s.PauseSchedule, resume: a.s.ResumeSchedule},
 			}, func(p pausable) bool { return p.name == "" })
 			if len(named) != 1 {
 				return errors.New(verb + " needs one of --kind, --queue and --schedule")
 			}
-			p := named[0]
-			var err error
-			if p.paused, err = a.describePause(ctx, p, force); err != nil {
+			if err := a.readPause(ctx, &named[0], force); err != nil {
 				return err
 			}
-			return run(ctx, p)
+			return run(ctx, named[0])
 		}),
 	}
 	c.Flags().StringVar(&kind, "kind", "", "the kind")
@@ -77,26 +77,30 @@ func (a *app) pausableCommand(verb, short string, run func(context.Context, paus
 	return a.recorded(c)
 }
 
-// describePause returns the text for p.paused. A name that nothing has is an error, since it is likely mistyped.
-func (a *app) describePause(ctx context.Context, p pausable, force bool) (string, error) {
+// readPause sets p.paused and p.snoozed. A name that nothing has is an error, since it is likely mistyped.
+func (a *app) readPause(ctx context.Context, p *pausable, force bool) error {
 	if p.scope == "schedule" {
 		found, err := a.s.Schedules(ctx, sexton.ScheduleFilter{Name: p.name})
-		if len(found) == 0 || found[0].Hold != sexton.SchedulePaused {
-			return "", err
+		if len(found) > 0 && found[0].Hold == sexton.SchedulePaused {
+			p.paused = found[0].Why
 		}
-		return found[0].Why, nil
+		return err
 	}
 	known, badNames := a.knownNames(ctx)
 	status, err := a.s.Status(ctx)
 	if err := cmp.Or(badNames, err); err != nil {
-		return "", err
+		return err
 	} else if !force && !slices.Contains(known[p.scope], p.name) {
-		return "", fmt.Errorf("%w: no task or worker has the %s %q: check its spelling, or pass --force", sexton.ErrNotFound, p.scope, p.name)
+		return fmt.Errorf("%w: no task or worker has the %s %q: check its spelling, or pass --force", sexton.ErrNotFound, p.scope, p.name)
 	}
 	for _, pause := range status.Pauses {
-		if string(pause.Scope) == p.scope && pause.Name == p.name {
-			return strings.TrimSpace("It was paused at "+stamp(pause.At)+" "+signed(pause.Actor, pause.Note)) + ".", nil
+		switch {
+		case pause.Name != p.name:
+		case string(pause.Scope) == p.scope:
+			p.paused = strings.TrimSpace("It was paused at "+stamp(pause.At)+" "+signed(pause.Actor, pause.Note)) + "."
+		case pause.Scope == sexton.ScopeSnooze && p.scope == "kind":
+			p.snoozed = true
 		}
 	}
-	return "", nil
+	return nil
 }

@@ -20,10 +20,12 @@ import (
 
 	"github.com/sexton/sexton"
 	"github.com/sexton/sexton/internal/test/pgtest"
+	"github.com/sexton/sexton/store"
 )
 
 func testSetUp(sh shell) {
 	sh.fails(1, "run `sexton migrate`", "stats", "--schema", "Other-Jobs")
+	sh.fails(1, "sexton: list: unusable schema", "list", "--schema", "Other-Jobs")
 	sh.ok("migrate", "--schema", "Other-Jobs")
 	sh.ok("enqueue", "elsewhere", "1", "--schema", "Other-Jobs")
 	assert.Equal(sh, "0", sh.ok("list", "--count"))
@@ -49,11 +51,11 @@ func testSetUp(sh shell) {
 }
 
 func testEnqueue(sh shell) {
-	args := []string{"enqueue", "mail", `{"n": 18446744073709551615}`, "--id", "a", "--key", "k", "--tenant", "acme", "--queue", "slow",
+	args := []string{"enqueue", "mail", `{"<n>": 18446744073709551615}`, "--id", "a", "--key", "k", "--tenant", "acme", "--queue", "slow",
 		"--priority", "-3", "--max-attempts", "2", "--meta", "why=a=b,c", "--at", "2100-01-01 09:00+01:00"}
 	assert.Equal(sh, result{"a\n", "Enqueued 1 task; 0 already there.\nNo live worker handles the kind \"mail\" in the queue \"slow\".\n", 0}, sh.run("", args...))
 	task := sh.task("a")
-	assert.Equal(sh, []any{`{"n":18446744073709551615}`, "k", "acme", "slow", -3, 2, "a=b,c", "2100-01-01T08:00:00Z"},
+	assert.Equal(sh, []any{`{"<n>":18446744073709551615}`, "k", "acme", "slow", -3, 2, "a=b,c", "2100-01-01T08:00:00Z"},
 		[]any{string(task.Payload), task.Key, task.Tenant, task.Queue, task.Priority, task.MaxAttempts, task.Meta["why"], task.RunAt.UTC().Format(time.RFC3339)})
 	assert.True(sh, decode[sexton.Receipt](sh, args...)[0].Duplicate)
 	assert.Equal(sh, task.Payload, decode[sexton.TaskInfo](sh, "list", "--tenant", "acme")[0].Payload)
@@ -82,12 +84,14 @@ func testInputLines(sh shell) {
 	}
 	for bad, cause := range map[string]string{
 		"\n{\"user\": 1}\n\n{user: 2}": "line 4 is not JSON", "{\"user\": 1},\n": "line 1 has \",\"", "2026-01-02": "line 1 has", "{\"user\": 1}\n{\"user\"": "line 2",
-		"{\"user\": 1}\n{\"user\": null}": `line 2: the field "user"`, "[{\"user\": 1}]": "jq", "{\"user\": \"\xe9\"}": "UTF-8", strings.Repeat("1\n", 100_001): "split it",
+		"{\"user\": 1}\n{\"user\": null}": `line 2: the field "user"`, "{\"user\": 1.0}": "but is 1.0", "[{\"user\": 1}]": "jq", "{\"user\": \"\xe9\"}": "UTF-8", strings.Repeat("1\n", 100_001): "split it",
 	} {
 		r := sh.run(bad, args...)
 		assert.Equal(sh, 1, r.status, cause)
 		assert.Contains(sh, r.err, cause)
 	}
+	assert.Contains(sh, sh.run("\n{\"t\": \"a\"}\n{\"t\": \"b\\n\"}", "enqueue", "mail", "--tenant-field", "t").err, "sexton: line 3: invalid input: ")
+	assert.Contains(sh, sh.run("{\"user\": 1}\n{\"user\": 1, \"n\": 2}", args...).err, `line 2: the ID is taken: "welcome-1"`)
 	assert.Contains(sh, sh.run(lines, "enqueue", "mail", "--id", "one").err, "--id-field")
 	assert.Equal(sh, "2", sh.ok("list", "--count"))
 }
@@ -159,6 +163,8 @@ func testPause(sh shell) {
 		assert.Contains(sh, sh.ok("resume", target), "by billing (audit)")
 		assert.Contains(sh, sh.ok("resume", target), "Nobody had paused")
 	}
+	require.NoError(sh, sh.store.Pause(sh.Context(), store.PauseRequest{Scope: store.ScopeSnooze, Name: "mail", For: time.Hour}))
+	assert.Contains(sh, sh.ok("resume", "--kind=mail"), "A handler had snoozed it")
 	sh.ok("pause", "--kind", "next-deploy", "--force", "--because", "not yet")
 	assert.Contains(sh, sh.ok("stats"), "not yet")
 }
