@@ -147,7 +147,10 @@ func (st *Store) Enqueue(ctx context.Context, req store.EnqueueRequest) ([]store
 	if !slices.Contains(admissions, store.Conflict) {
 		req := store.EnqueueRequest{Tasks: slices.Clone(req.Tasks), Independent: true}
 		c.add(func(ctx context.Context) error {
-			_, err := st.memory.Enqueue(ctx, req)
+			admissions, err := st.memory.Enqueue(ctx, req)
+			if i := slices.Index(admissions, store.Conflict); i >= 0 {
+				return fmt.Errorf("%w: %q", store.ErrConflict, req.Tasks[i].ID)
+			}
 			return err
 		}, added.tasks)
 	}

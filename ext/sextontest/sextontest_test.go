@@ -3,9 +3,11 @@ package sextontest_test
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -151,6 +153,59 @@ func TestHostsOwnTransactionDecidesWhatTakesEffect(t *testing.T) {
 	require.ErrorIs(t, err, errors.ErrUnsupported)
 }
 
+func TestCommitReportsAnIDThatAnotherTransactionTook(t *testing.T) {
+	_, st, s := setUp(t)
+	var open []pgx.Tx
+	for _, payload := range []string{"first", "second"} {
+		tx, _ := st.Begin(t.Context())
+		_, err := s.WithTx(tx).Enqueue(t.Context(), charge.With(payload, sexton.ID("one")))
+		require.NoError(t, err)
+		open = append(open, tx)
+	}
+	require.NoError(t, open[0].Commit(t.Context()))
+	require.ErrorIs(t, open[1].Commit(t.Context()), sexton.ErrConflict)
+}
+
+// fakeSQL is a database/sql driver, its connection and its transaction. It counts commits.
+type fakeSQL struct {
+	driver.Connector
+	driver.Conn
+	commits atomic.Int64
+}
+
+func (d *fakeSQL) Connect(context.Context) (driver.Conn, error) { return d, nil }
+func (d *fakeSQL) Begin() (driver.Tx, error)                    { return d, nil }
+func (d *fakeSQL) Commit() error                                { d.commits.Add(1); return nil }
+func (*fakeSQL) Rollback() error                                { return nil }
+func (*fakeSQL) Close() error                                   { return nil }
+
+func TestStepSQLAndCompleteSQLCommitTheirFollowUpsOrNothing(t *testing.T) {
+	_, st, s := setUp(t)
+	fake := new(fakeSQL)
+	db := sql.OpenDB(fake)
+	defer db.Close()
+	sexton.Register(s, charge, func(ctx context.Context, task *sexton.Task[string]) error {
+		if _, err := sexton.StepSQL(ctx, "note", db, func(tx *sql.Tx) (sexton.Receipt, error) {
+			return s.WithSQLTx(tx).Enqueue(ctx, receipt.With("step", sexton.ID("step "+task.Args)))
+		}); err != nil {
+			return err
+		}
+		return task.CompleteSQL(ctx, db, func(tx *sql.Tx) error {
+			_, err := s.WithSQLTx(tx).Enqueue(ctx, receipt.With(task.Args))
+			if task.Args == "error" {
+				return errors.New("declined")
+			}
+			return err
+		})
+	})
+	add(t, s, "good", "error")
+	st.RunUntilIdle(t, s)
+
+	require.Equal(t, []string{"good done", "error failed"}, states(t, s, charge))
+	require.ElementsMatch(t, []string{"step pending", "step pending", "good pending"}, states(t, s, receipt))
+	require.EqualValues(t, 3, fake.commits.Load())
+}
+
 func TestBatchCompleteSettlesAllButTheFailed(t *testing.T) {
 	db, st, s := setUp(t)
 	sexton.RegisterBatch(s, charge, 10, 0, func(ctx context.Context, b *sexton.Batch[string]) error {
@@ -245,6 +300,22 @@ func TestRunUntilIdleFollowsChainsUnderLimitsAndLeavesWhatIsNotDue(t *testing.T)
 	for i, task := range tasks {
 		require.Equal(t, i > 0, task.State == sexton.Done)
 	}
+}
+
+func TestRunUntilIdleEndsWhateverHoldsTheRest(t *testing.T) {
+	st := sextontest.NewStore(nil)
+	s, err := sexton.NewScheduler(st, sexton.Config{Workers: 1, Queues: map[string]int{"elsewhere": 0}, PollInterval: time.Hour})
+	require.NoError(t, err)
+	nothing := func(context.Context, *sexton.Task[string]) error { return nil }
+	sexton.Register(s, charge, nothing, sexton.RateLimit(1, time.Hour, 2))
+	sexton.Register(s, receipt, nothing)
+	add(t, s, "a", "b", "over the rate")
+	_, err = s.EnqueueMany(t.Context(), []sexton.Spec{receipt.With("unserved", sexton.Queue("elsewhere")), receipt.With("served")})
+	require.NoError(t, err)
+	st.RunUntilIdle(t, s)
+
+	require.Equal(t, []string{"a done", "b done", "over the rate pending"}, states(t, s, charge))
+	require.Equal(t, []string{"unserved pending", "served done"}, states(t, s, receipt))
 }
 
 func TestConformance(t *testing.T) {
