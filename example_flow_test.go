@@ -12,14 +12,6 @@ import (
 	"github.com/sexton/sexton"
 )
 
-func schedulerInMemory() *sexton.Scheduler {
-	s, err := sexton.NewScheduler(sexton.NewMemoryStore(), sexton.Config{})
-	if err != nil {
-		log.Fatal(err)
-	}
-	return s
-}
-
 // runToTheEnd enqueues the specs, runs the scheduler until they have ended, and returns them.
 func runToTheEnd(s *sexton.Scheduler, specs ...sexton.Spec) []sexton.TaskInfo {
 	ctx := context.Background()
@@ -38,7 +30,7 @@ func runToTheEnd(s *sexton.Scheduler, specs ...sexton.Spec) []sexton.TaskInfo {
 }
 
 func ExampleGlobalLimit() {
-	s, export := schedulerInMemory(), sexton.NewKind[string]("export")
+	s, export := inMemory(), sexton.NewKind[string]("export")
 	var running atomic.Int32
 	sexton.Register(s, export, func(context.Context, *sexton.Task[string]) error {
 		defer running.Add(-1)
@@ -53,7 +45,7 @@ func ExampleGlobalLimit() {
 }
 
 func ExampleKeyLimit() {
-	s, event := schedulerInMemory(), sexton.NewKind[string]("account-event")
+	s, event := inMemory(), sexton.NewKind[string]("account-event")
 	sexton.Register(s, event, func(_ context.Context, t *sexton.Task[string]) error {
 		fmt.Println(t.Args, "attempt", t.Attempt)
 		if t.Args == "open" && t.Attempt == 1 {
@@ -70,7 +62,7 @@ func ExampleKeyLimit() {
 }
 
 func ExampleRateLimit() {
-	s, call := schedulerInMemory(), sexton.NewKind[int]("call-api")
+	s, call := inMemory(), sexton.NewKind[int]("call-api")
 	// 50 starts a second, one at a time.
 	sexton.Register(s, call, func(context.Context, *sexton.Task[int]) error { return nil }, sexton.RateLimit(50, time.Second, 1))
 
@@ -80,7 +72,7 @@ func ExampleRateLimit() {
 }
 
 func ExampleDebounce() {
-	s := schedulerInMemory()
+	s := inMemory()
 	index := sexton.NewKind[string]("index", sexton.Debounce(10*time.Millisecond))
 	sexton.Register(s, index, func(_ context.Context, t *sexton.Task[string]) error {
 		fmt.Println("indexing", t.Args)
@@ -96,7 +88,7 @@ func ExampleDebounce() {
 }
 
 func ExampleScheduler_PauseKind() {
-	ctx, s, mail := context.Background(), schedulerInMemory(), sexton.NewKind[string]("mail")
+	ctx, s, mail := context.Background(), inMemory(), sexton.NewKind[string]("mail")
 	if err := s.PauseKind(ctx, mail.Name(), sexton.By("grace"), sexton.Because("wrong template")); err != nil {
 		log.Fatal(err)
 	}
@@ -113,7 +105,7 @@ func ExampleScheduler_PauseKind() {
 }
 
 func ExampleTask_SetResult() {
-	s, square := schedulerInMemory(), sexton.NewKind[int]("square")
+	s, square := inMemory(), sexton.NewKind[int]("square")
 	sexton.Register(s, square, func(_ context.Context, t *sexton.Task[int]) error {
 		return t.SetResult(t.Args * t.Args)
 	})
@@ -123,7 +115,7 @@ func ExampleTask_SetResult() {
 }
 
 func ExampleTask_SetCheckpoint() {
-	s, load := schedulerInMemory(), sexton.NewKind[int]("load")
+	s, load := inMemory(), sexton.NewKind[int]("load")
 	sexton.Register(s, load, func(ctx context.Context, t *sexton.Task[int]) error {
 		var loaded int
 		if t.Checkpoint != nil {
@@ -148,4 +140,32 @@ func ExampleTask_SetCheckpoint() {
 	// attempt 1 page 1
 	// attempt 1 page 2
 	// attempt 2 page 3
+}
+
+func ExampleTenant() {
+	s, hook := inMemory(), sexton.NewKind[int]("webhook")
+	sexton.Register(s, hook, func(_ context.Context, t *sexton.Task[int]) error {
+		fmt.Println(t.Tenant, t.Args)
+		return nil
+	}, sexton.Concurrency(1))
+
+	big, small := sexton.Tenant("big"), sexton.Tenant("small")
+	runToTheEnd(s, hook.With(1, big), hook.With(2, big), hook.With(3, big), hook.With(1, small))
+	// Output:
+	// big 1
+	// small 1
+	// big 2
+	// big 3
+}
+
+func ExampleRegisterBatch() {
+	s, activity := inMemory(), sexton.NewKind[string]("activity")
+	sexton.RegisterBatch(s, activity, 2, time.Hour, func(_ context.Context, b *sexton.Batch[string]) error {
+		fmt.Printf("To %s: %s and %s\n", b.Tasks[0].Key, b.Tasks[0].Args, b.Tasks[1].Args)
+		return nil
+	})
+
+	customer := sexton.Key("customer-42")
+	runToTheEnd(s, activity.With("paid", customer), activity.With("shipped", customer))
+	// Output: To customer-42: paid and shipped
 }
