@@ -36,8 +36,10 @@ type (
 	Worker = store.Worker
 	// Pause keeps the tasks of a kind or a queue from being claimed. See [store.Pause] for its fields.
 	Pause = store.Pause
-	// Scope is what a pause applies to.
+	// Scope is what a pause or an [Operation] applies to.
 	Scope = store.Scope
+	// Action is what an [Operation] did.
+	Action = store.Action
 )
 
 // The states of a task.
@@ -94,6 +96,30 @@ const (
 	ScopeKind   = store.ScopeKind
 	ScopeQueue  = store.ScopeQueue
 	ScopeSnooze = store.ScopeSnooze
+)
+
+// The further scopes of an [Operation].
+const (
+	ScopeTask     = store.ScopeTask
+	ScopeIncident = store.ScopeIncident
+	ScopeSchedule = store.ScopeSchedule
+	ScopeKey      = store.ScopeKey
+	ScopeTenant   = store.ScopeTenant
+)
+
+// The actions of an [Operation].
+const (
+	ActionCancel     = store.Cancel
+	ActionRetry      = store.Retry
+	ActionDelete     = store.Delete
+	ActionReschedule = store.Reschedule
+	ActionPause      = store.ActionPause
+	ActionResume     = store.ActionResume
+	ActionSignal     = store.ActionSignal
+	ActionErase      = store.ActionErase
+	ActionReopen     = store.ActionReopen
+	ActionClear      = store.ActionClear
+	ActionSet        = store.ActionSet
 )
 
 // Forever is a [Retention] or a [KeepID] that never ends.
