@@ -20,7 +20,8 @@ func (a *app) filterFlags(c *cobra.Command, f *sexton.Filter) {
 	flags.StringVar(&f.Key, "key", "", "only tasks with this key")
 	flags.StringVar(&f.Tenant, "tenant", "", "only tasks of this tenant")
 	flags.StringVar(&f.Parent, "parent", "", "only the children and undos of the task with this `ID`")
-	flags.StringVar(&f.Error, "error", "", "only tasks whose last error contains this `text`")
+	flags.StringVar(&f.Error, "error", "", "only tasks whose last error contains this `text`, in any case and spacing")
+	f.Loose = true
 	completeChoices(c, "state", "pending", "running", "done", "failed", "canceled")
 	a.completeFlags(c, "kind", "queue")
 }

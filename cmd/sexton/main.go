@@ -102,7 +102,7 @@ func (a *app) rootCommand() *cobra.Command {
 // refuseEmptyFlags catches a shell variable that is not set. An empty filter would select every task, and an empty ID let a task run twice.
 func refuseEmptyFlags(c *cobra.Command, _ []string) (err error) {
 	c.Flags().Visit(func(flag *pflag.Flag) {
-		if flag.Value.String() == "" && flag.Name != "because" {
+		if strings.TrimSpace(flag.Value.String()) == "" && flag.Name != "because" {
 			err = fmt.Errorf("--%s is empty: give it a value, or leave it out", flag.Name)
 		}
 	})

@@ -105,6 +105,7 @@ func testBulk(sh shell) {
 
 	sh.fails(1, "--all", "cancel")
 	sh.fails(1, "--kind is empty", "cancel", "--kind", "", "--yes")
+	sh.fails(1, "--error is empty", "cancel", "--error", " ", "--yes")
 	sh.fails(1, "pending or running", "cancel", "--state", "done")
 	sh.fails(1, "This will cancel 1200 pending or running tasks.", "cancel", "--kind", "mail")
 	assert.Equal(sh, 1, sh.run("n\n", "cancel", "--kind", "mail").status)
@@ -240,6 +241,7 @@ func testEscapes(sh shell) {
 	_, err := sh.s.Enqueue(sh.Context(), kind.With(hostile, sexton.ID(hostile), sexton.Key(hostile), sexton.Meta("m", hostile)))
 	require.NoError(sh, err)
 	sh.until(func() bool { return sh.task(hostile).State == sexton.Failed })
+	assert.Equal(sh, "1", sh.ok("list", "--count", "--error", " TITLE "))
 	sh.ok("pause", "--kind", kind.Name(), "--by", hostile, "--because", hostile)
 
 	for _, args := range [][]string{{"list"}, {"show", hostile}, {"stats"}, {"cancel", hostile}, {"erase", "--key", hostile}} {
