@@ -45,7 +45,9 @@ begin
     for batch in
         with ended as materialized (
             select t.kind, t.queue, t.spawn, e.seq, e.step, e.attempt, e.state, e.unknown, greatest(moment, e.at) as at,
-                coalesce((select run_at from sexton.event where seq = t.seq and reason = 'rescheduled' order by step desc limit 1), t.run_at) as earliest
+                case when e.state = 'canceled' then -- one that failed has started, so its time has come
+                    coalesce((select run_at from sexton.event where seq = t.seq and reason = 'rescheduled' order by step desc limit 1), t.run_at)
+                end as earliest
             from sexton.task t, lateral (select * from sexton.event where seq = t.seq order by step desc limit 1) e
             where t.seq = any (seqs) and e.state in ('failed', 'canceled') and e.state = any (states)
               and case when t.spawn is null or with_parents then (select true from sexton.undoing where seq = t.seq) is null
@@ -111,7 +113,8 @@ begin
                 'rescheduled', who, why, coalesce(run_at, '-infinity'));
     end case;
 
-    ids := array(select distinct names[width_bucket(seq, seqs)] from unnest(changed) seq);
+    changed := array(select unnest(changed) order by 1);
+    ids := array(select id from unnest(seqs, names) t(seq, id) where seq = changed[width_bucket(seq, changed)]);
     if cardinality(ids) > 0 then
         perform sexton.record_operation(action, 'task', ids, null, who, why);
     end if;

@@ -47,7 +47,9 @@ begin
             else 0
         end,
         t.debounce, t.kind, sexton.line(t.queue, t.tenant), t.key, e.attempt, e.failures, e.crashes, e.unknown,
-        t.spawn, nullif(e.reason = 'waiting', false), octet_length(t.payload)
+        t.spawn, nullif(e.reason = 'waiting', false),
+        octet_length(t.payload) + coalesce(pg_column_size(t.meta), 0) + coalesce(octet_length(e.error), 0)
+            + coalesce((select octet_length(checkpoint) from sexton.progress where seq = t.seq), 0)
     from sexton.task t, lateral (select * from sexton.event where seq = t.seq order by step desc limit 1) e
     where t.seq = any (seqs);
 end $$;
