@@ -33,7 +33,7 @@ type Handler struct {
 	// are due, or one has been due for BatchWait. Those that are set aside for their key count too. Under a KeyLimit of 1
 	// they are the key's first pending tasks, with no gap. A Store may cut a batch of many megabytes short.
 	//
-	// A suspect is a batch by itself, and does not wait. A batch counts as one task for the room
+	// Only the last tier waits, and a suspect is a batch by itself. A batch counts as one task for the room
 	// of a request, and for each limit and rate above, until all of its tasks are settled.
 	BatchSize int
 	BatchWait time.Duration
@@ -64,7 +64,8 @@ type Handler struct {
 // priority, tier and first task, and takes all that it can from one before it turns to the next.
 //
 // A task that a claim finds blocked by a KeyLimit is set aside, and the due tasks behind it in its key may be too.
-// When its key has room again, it becomes due anew. That may take one more Exchange by a worker with the limit, or one Recover.
+// When its key has room again, it becomes due anew. That may take one more Exchange by a worker with the limit, or one Recover,
+// and a few more if many tenants share the key.
 // The same goes for a tenant under a TenantLimit, whose tasks keep their order. With FeatureSafeguards, a worker
 // whose limits are looser than those that held a task back gets that task after its next Poll.
 //

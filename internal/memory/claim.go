@@ -73,8 +73,11 @@ func (c *claim) lanes() []laneView {
 			c.setKeyLimit(kind, h)
 			kind.terms = *h
 			for l.laneRank, l.lane = range l.class.lanes {
-				if l.tier != tierSuspect {
+				switch l.tier {
+				case tierOrdinary:
 					l.setBatchTerms(h.BatchSize, h.BatchWait, c.now)
+				case tierResumed:
+					l.setBatchTerms(h.BatchSize, 0, c.now)
 				}
 				if sh := l.next(); sh == nil {
 					delete(l.class.lanes, l.laneRank)

@@ -20,6 +20,9 @@ func (l lane) priority() int { return int(l.rank >> 2) }
 // holdsSuspects reports whether the lane is in the tier of [store.Task.Suspect].
 func (l lane) holdsSuspects() bool { return l.rank&3 == 2 }
 
+// holdsResumed reports whether the lane is in the tier of the tasks that were cut short.
+func (l lane) holdsResumed() bool { return l.rank&3 == 1 }
+
 // never is the wake of a lane that only a hint or a poll can make due.
 const never = math.MaxInt64
 

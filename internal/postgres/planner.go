@@ -289,7 +289,9 @@ func (p *planner) want(o *offer, c candidate) wantedLane {
 		CountedFrom: p.countedFrom[c.kind],
 	}
 	if h.BatchSize > 1 && !c.holdsSuspects() {
-		want.BatchSize, want.BatchWait = h.BatchSize, h.BatchWait.Microseconds()
+		if want.BatchSize = h.BatchSize; !c.holdsResumed() {
+			want.BatchWait = h.BatchWait.Microseconds()
+		}
 	}
 	return want
 }

@@ -136,6 +136,14 @@ func batchRules() []rule {
 			w.suspect = false
 			w.getsBatches("")
 		}},
+		{"the tasks of a batch that was cut short do not wait a second time", func(e *env) {
+			e.add("a b c")
+			w := e.join("w", inBatches(3, time.Hour))
+			w.getsBatches("a+b+c")
+			e.change(store.Cancel, "b")
+			w.report(w.outcome("a", store.ReasonInterrupted), w.outcome("c", store.ReasonInterrupted))
+			w.getsBatches("a+c")
+		}},
 		{"a batch leaves out the debounced tasks that are superseded", func(e *env) {
 			e.enqueue(tasks("a", key("x"), debounced), tasks("plain", key("x")), tasks("b", key("x"), debounced))
 			e.join("w", inBatches(9, 0)).getsBatches("plain+b")

@@ -130,6 +130,13 @@ func keyRules() []rule {
 			e.change(store.Cancel, "c")
 			w.drains("d")
 		}},
+		{"canceling a key's first task strands no task behind one of a higher priority", func(e *env) {
+			e.enqueue(tasks("first", key("x"), delay(time.Hour)), tasks("low", key("x")), tasks("high", key("x"), priority(1)))
+			w := e.join("w", keyLimit(1))
+			w.drains("")
+			e.change(store.Cancel, "first")
+			w.drains("low")
+		}},
 		{"a lost worker's key is freed", func(e *env) {
 			e.add("a b", key("x"), maxCrashes(1))
 			lost, w := e.join("lost", keyLimit(1)), e.join("w", keyLimit(1))

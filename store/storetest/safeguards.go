@@ -129,6 +129,15 @@ func redeployRules() []rule {
 			e.redeploy(store.Handler{Kind: "k", KeyLimit: 3}).gets("b c")
 			e.redeploy().gets("d e f")
 		}},
+		{"a KeyLimit that is lowered to 1 strands no task behind one of a higher priority", func(e *env) {
+			e.add("a b c", key("x"))
+			old := e.join("old", store.Handler{Kind: "k", KeyLimit: 2})
+			old.gets("a b")
+			e.add("d e f g", key("x"), priority(1))
+			old.gets("")
+			old.finish("a b")
+			e.Equal("c d e f g", ids(e.redeploy(store.Handler{Kind: "k", KeyLimit: 1}).runUntil("c d e f g")))
+		}},
 		{"a KeyLimit that is added or lowered counts what runs", func(e *env) {
 			e.add("a b c d", key("x"))
 			old := e.join("old").room(2)

@@ -168,6 +168,29 @@ func tenantRules() []rule {
 			w.settle("k1", store.ReasonSucceeded)
 			w.gets("y1")
 		}},
+		{"nor do many tenants at their limits, wherever its name stands among theirs", func(e *env) {
+			w := e.join("w", store.Handler{Kind: "k", KeyLimit: 2, TenantLimit: 1})
+			e.add("k1 k2", key("k"))
+			w.gets("k1 k2")
+			busy, last := numbered("t", 40), "k1"
+			var keyed, keyless []store.NewTask
+			for name := range strings.FieldsSeq(busy) {
+				keyed, keyless = append(keyed, tasks(name+"-keyed", tenant(name), key("k"))...), append(keyless, tasks(name, tenant(name))...)
+			}
+			e.enqueue(keyed, keyless)
+			w.gets(busy)
+			for _, name := range []string{"t25x", "z", "a", "t3x"} {
+				e.add(name, tenant(name), key("k"))
+				w.gets("")
+				w.settle(last, store.ReasonSucceeded)
+				w.gets(name)
+				last = name
+			}
+		}},
+		{"tenants that share a key take turns for its room", func(e *env) {
+			e.enqueue(tasks(numbered("big", 200), tenant("big"), key("k")), tasks(numbered("s", 6), tenant("small"), key("k")), tasks(numbered("n", 6), key("k")))
+			e.Less(len(e.join("w", store.Handler{Kind: "k", KeyLimit: 2}).runUntil("s5 n5")), 150)
+		}},
 		{"a task that is held for its key spends none of its tenant's limit or rate", func(e *env) {
 			e.enqueue(tasks("a b c", tenant("x"), key("k")), tasks("d", tenant("x")))
 			e.join("w", store.Handler{Kind: "k", KeyLimit: 1, TenantLimit: 2, TenantInterval: time.Hour, TenantBurst: 2}).gets("a d")

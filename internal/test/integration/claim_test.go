@@ -84,6 +84,27 @@ func TestClaimTakesAFewMegabytesOfEachQueue(t *testing.T) {
 	}
 }
 
+func TestCheckpointsAndBatchesCountTowardTheBytesOfAClaim(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t)
+	s := newScheduler(t, db.Store, sexton.Config{})
+	enqueueChores(t, s, 6, "")
+	c := newClaimant(t, db.Store, "w", store.Handler{Kind: chore.Name()})
+	c.work(t, 100, 6)
+	for i, outcome := range c.req.Outcomes {
+		require.NoError(t, db.Store.Report(t.Context(), store.ReportRequest{Hold: outcome.Hold, Checkpoint: make([]byte, 1<<20)}))
+		c.req.Outcomes[i].Reason = store.ReasonSnoozed
+	}
+	c.claim(t, 0)
+	require.Len(t, c.claim(t, 100).Tasks, 4)
+	c.work(t, 100, 2)
+
+	enqueueChores(t, s, 4, strings.Repeat("x", 6<<20))
+	c.req.Handlers[0].BatchSize = 4
+	require.Len(t, c.claim(t, 100).Batches[0], 3)
+	require.Len(t, c.claim(t, 100).Batches[0], 1)
+}
+
 func TestTenantsWithBigPayloadsStillTakeTurns(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t)

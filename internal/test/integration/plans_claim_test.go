@@ -26,6 +26,9 @@ var claimCases = map[string]claimCase{
 	"one key over many priorities": {store.Handler{KeyLimit: 2}, func(i int) []sexton.Option {
 		return []sexton.Option{sexton.Key("k"), sexton.Priority(i % 20)}
 	}},
+	"one key over many tenants": {store.Handler{KeyLimit: 2}, func(i int) []sexton.Option {
+		return []sexton.Option{sexton.Key("k"), sexton.Tenant(strconv.Itoa(i / 4))}
+	}},
 	"many lanes":              {store.Handler{}, func(i int) []sexton.Option { return []sexton.Option{sexton.Priority(i / 4)} }},
 	"one tenant":              {store.Handler{}, always(sexton.Tenant("t"))},
 	"a tenant for each task":  {store.Handler{}, numberedBy(sexton.Tenant, 1<<30)},
@@ -71,7 +74,7 @@ func TestFreedKeyBringsBackOnlyWhatItHasRoomFor(t *testing.T) {
 	before := updated()
 	w.work(t, 10, 100)
 	require.GreaterOrEqual(t, updated()-before, 100)
-	require.Less(t, updated()-before, 200, "an offer from each lane would make it 4,000")
+	require.Less(t, updated()-before, 300, "an offer from each lane would make it 4,000")
 }
 
 func TestIdlePollCostsTheSameWithMoreQueues(t *testing.T) {

@@ -1,13 +1,13 @@
 -- Claiming. claim_tasks goes through the lanes. For each, claim_in_order or claim_in_turns picks and
 -- locks rows, and start_tasks moves those that may run from ready to running.
 
--- Reports whether seqs count up by one, and are enough for one walk along an index to beat a search for each.
-create or replace function sexton.consecutive(seqs bigint[]) returns boolean language plpgsql immutable as $$
+-- Reports whether seqs rise, and are so many and so close that one walk along an index beats a search for each.
+create or replace function sexton.dense(seqs bigint[]) returns boolean language plpgsql immutable as $$
 begin
-    if cardinality(seqs) < 8 or seqs[cardinality(seqs)] - seqs[1] <> cardinality(seqs) - 1 then
+    if cardinality(seqs) < 8 or seqs[cardinality(seqs)] - seqs[1] >= 2 * cardinality(seqs) then
         return false;
     end if;
-    return seqs = array(select generate_series(seqs[1], seqs[cardinality(seqs)]));
+    return seqs = array(select unnest(seqs) order by 1);
 end $$;
 
 -- The other transactions that may be open. A snapshot lists only those older than the latest to end. Testing
@@ -26,14 +26,11 @@ end $$;
 create or replace function sexton.round_size(w sexton.want, room integer) returns integer language sql immutable
     return least(room, 1 + 10000 / w.batch_size);
 
--- About how many bytes a claim's reply holds for a task. octet_length does not read a large value.
-create or replace function sexton.task_bytes(r sexton.ready) returns bigint language plpgsql stable as $$
+-- About how many bytes a claim's reply holds for a task whose ready row does not say. octet_length does not read a large value.
+create or replace function sexton.task_bytes(the_seq bigint) returns bigint language plpgsql stable as $$
 begin
-    if r.bytes is not null then
-        return r.bytes;
-    end if;
-    return coalesce((select octet_length(payload) + coalesce(pg_column_size(meta), 0) from sexton.task where seq = r.seq), 0)
-        + coalesce((select octet_length(checkpoint) from sexton.progress where seq = r.seq), 0);
+    return coalesce((select octet_length(payload) + coalesce(pg_column_size(meta), 0) from sexton.task where seq = the_seq), 0)
+        + coalesce((select octet_length(checkpoint) from sexton.progress where seq = the_seq), 0);
 end $$;
 
 -- Keeps picked rows, in order, while any of the budget is left. It also returns their tenants.
@@ -42,7 +39,8 @@ begin
     select array_agg(row_id), sum(size), array_agg(distinct tenant) into kept, bytes, tenants from (
         select row_id, size, tenant, sum(size) over (order by n) - size as before
         from unnest(picked) with ordinality p(row_id, n), lateral (
-            select sexton.task_bytes(r) as size, sexton.tenant_of(queue) as tenant from sexton.ready r where ctid = row_id offset 0) r) p
+            select coalesce(r.bytes, sexton.task_bytes(seq)) as size, sexton.tenant_of(queue) as tenant
+            from sexton.ready r where ctid = row_id offset 0) r) p
     where before < budget;
 end $$;
 
@@ -51,7 +49,7 @@ end $$;
 create or replace function sexton.start_tasks(w sexton.want, inout c sexton.lane_claim, picked tid[], debounced boolean, bytes bigint)
 language plpgsql as $$
 declare
-    members      sexton.batch_member[];
+    gathered     sexton.batch[];
     starting     tid[];
     blocked_keys text[];
     blocked_from bigint[];
@@ -65,15 +63,15 @@ begin
         perform sexton.supersede(w.kind, picked);
     end if;
     if w.batch_size is not null then
-        members := sexton.gather_batches(w, picked, c.moment);
-        picked := array(select row_id from unnest(members) where seq = leader);
+        gathered := sexton.gather_batches(w, picked, c.moment);
+        picked := array(select row_ids[1] from unnest(gathered));
     end if;
     if w.key_limit is not null then
         select * into picked, blocked_keys, blocked_from from sexton.check_keys(w, picked);
     end if;
     starting := picked;
     if w.batch_size is not null then
-        select * into picked, starting, member_seqs, numbers, bytes from sexton.fit_batches(members, picked, c.bytes);
+        select * into picked, starting, member_seqs, numbers, bytes from sexton.fit_batches(gathered, picked, c.bytes);
     end if;
 
     if cardinality(starting) > 0 then
@@ -210,6 +208,7 @@ declare
     earlier   bigint[];
     returned  integer;
     r         integer;
+    i         integer := 0;
 begin
     select exists (select from sexton.pause) into pauses from sexton.worker
     where id = the_worker and not ended and voided < the_token and seen_at + sexton.micros(lease) > moment;
@@ -232,8 +231,9 @@ begin
             order by due, seq limit 1) head on true;
     end if;
 
-    for i in 0..jsonb_array_length(wants) - 1 loop
+    while i < jsonb_array_length(wants) loop
         w := jsonb_populate_record(null::sexton.want, wants -> i);
+        i := i + 1;
         allowed := least(room[w.rooms[1]], room[w.rooms[2]], room[w.rooms[3]]);
         continue when allowed <= 0 or bytes[w.rooms[1]] <= 0;
         lane := w.lane;
@@ -263,11 +263,14 @@ begin
             batches := c.batches;
             earlier := c.earlier;
             -- The two differ only in how they reach the tasks.
-            if sexton.consecutive(seqs) then
+            if sexton.dense(seqs) then
                 return query
                 select lane, seq, run_at, moment, id::text, key::text, payload, meta, created_at, max_attempts, max_crashes,
-                    case when seq = any (earlier) then sexton.earlier_attempts(seq) end, tenant::text, parent::text, batches[seq - seqs[1] + 1]
-                from sexton.task where seq between seqs[1] and seqs[cardinality(seqs)] order by seq;
+                    case when seq = any (earlier) then sexton.earlier_attempts(seq) end, tenant::text, parent::text,
+                    case when batches is not null then batches[width_bucket(seq, seqs)] end
+                from sexton.task where seq between seqs[1] and seqs[cardinality(seqs)]
+                    and (seqs[cardinality(seqs)] - seqs[1] < cardinality(seqs) or seq - seqs[width_bucket(seq, seqs)] = 0)
+                order by seq;
             else
                 return query
                 select lane, seq, run_at, moment, id::text, key::text, payload, meta, created_at, max_attempts, max_crashes,
@@ -280,6 +283,10 @@ begin
             if returned < cardinality(seqs) then -- someone has deleted task rows by hand
                 delete from sexton.running r where seq = any (seqs) and (select true from sexton.task where seq = r.seq) is null;
                 c.wake := moment;
+                if batches is null then -- the lane gets another try with their room
+                    c.room := c.room + cardinality(seqs) - returned;
+                    i := i - 1;
+                end if;
             end if;
 
             foreach r in array w.rooms loop

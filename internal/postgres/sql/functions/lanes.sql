@@ -48,6 +48,11 @@ begin
     order by h.kind, h.queue, h.rank, h.due, h.seq;
 end $$;
 
+-- A from_seq that lies before every task, and is random. Lines that come due together, and compete for
+-- a key, then take their turns in an order that favors none of them.
+create or replace function sexton.random_start() returns bigint language sql
+    return -(random() * 1e9)::bigint;
+
 -- Makes tasks that were set aside due, and tells claims of them. The caller has locked their rows.
 create or replace function sexton.return_to_lanes(row_ids tid[]) returns void language plpgsql as $$
 declare
@@ -59,8 +64,8 @@ begin
             update sexton.ready set parked = false, due = moment where ctid = any (row_ids) returning kind, queue, rank
         ), turns as (
             insert into sexton.turn (due, from_due, from_seq, rank, kind, queue, tenant)
-            select distinct moment, moment, 0, rank, kind, sexton.queue_of(queue), sexton.tenant_of(queue)
-            from returned where sexton.tenant_of(queue) <> ''
+            select moment, moment, sexton.random_start(), rank, kind, sexton.queue_of(queue), sexton.tenant_of(queue)
+            from returned where sexton.tenant_of(queue) <> '' group by kind, returned.queue, rank
         )
         select distinct kind, sexton.queue_of(queue) as queue, rank from returned
     loop

@@ -180,9 +180,12 @@ end $$;
 -- Unlike a claim, it waits for the gates, since the notes in freed hold keys and tenants.
 create or replace function sexton.erase_claim_state(the_key text, the_tenant text) returns void language plpgsql as $$
 declare
-    kinds text[] := array(select distinct kind from sexton.freed where the_key = any (keys) or tenant = the_tenant order by 1);
+    kinds text[] := array(
+        select distinct kind from sexton.freed
+        where the_key = any (keys) or the_tenant in (tenant, nullif(sexton.tenant_of(below_line), '')) order by 1);
 begin
     perform pg_advisory_xact_lock(sexton.lock_key('gate', kind)) from unnest(kinds) kind;
+    update sexton.freed set below_line = null where kind = any (kinds) and below_line is not null;
     perform sexton.unpark_freed(kinds, '-infinity');
     delete from sexton.tenant_bucket where tenant = the_tenant;
     -- A task that was enqueued meanwhile keeps its turn.

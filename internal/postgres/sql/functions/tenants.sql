@@ -155,7 +155,7 @@ begin
         order by tenant, queue, rank, due limit 1) is null
     then
         perform sexton.drop_plain_turn(w);
-        insert into sexton.turn values (plain.due, plain.due, plain.seq, w.rank, w.kind, w.queue, '');
+        insert into sexton.turn values (plain.due, plain.due, sexton.random_start(), w.rank, w.kind, w.queue, '');
     end if;
 
     for i in 1..32 loop

@@ -34,7 +34,8 @@ create type sexton.lane_claim as (
     due timestamptz, seq bigint, wake timestamptz -- where the next claim enters the lane, and when
 );
 
-create type sexton.batch_member as (row_id tid, seq bigint, leader bigint, bytes bigint);
+-- Ready rows that would start together, in the order of their seqs. The first is the batch's leader.
+create type sexton.batch as (row_ids tid[], seqs bigint[], bytes bigint);
 
 drop function sexton.admit, sexton.allowance, sexton.park, sexton.past, sexton.rivals;
 

@@ -18,6 +18,11 @@ create index turn_by_tenant on sexton.turn (kind, tenant, queue, rank, due);
 -- A row with a tenant, and no keys, says that a task has let go of a slot under that tenant's limit.
 alter table sexton.freed add column tenant text collate "C", add column at timestamptz not null default 'infinity';
 alter table sexton.freed alter at set default clock_timestamp();
+-- A row with a line says that its one key has more parked lines than were offered. See unpark_keys in functions/keys.sql.
+alter table sexton.freed
+    add column below_line text collate "C", -- the offers go on with the lines that sort before this one
+    add column lines      integer,          -- how many lines to offer next
+    add column start_over boolean;          -- the lines above it are owed an offer too
 drop index sexton.freed_by_kind;
 create index freed_by_kind on sexton.freed (kind, at);
 
