@@ -66,7 +66,7 @@ func (m *callMeter) end(c *claimant, outcomes []store.Outcome, reason store.Reas
 }
 
 func (m *callMeter) findings(n int) (findings []store.Finding) {
-	for _, task := range m.tasks(n, store.IncidentKindPrefix+"watch", nil) {
+	for _, task := range m.tasks(n, store.IncidentKindPrefix+"watch", func(task *store.NewTask) { task.Key = task.ID }) {
 		findings = append(findings, store.Finding{Key: task.ID, Task: task})
 	}
 	return findings
@@ -99,6 +99,12 @@ func (m *callMeter) grow(n int) {
 	m.ok(m.st.Prune(ctx, store.PruneRequest{Limit: 100}))
 	m.ok(m.st.Recover(ctx, store.RecoverRequest{Limit: 100}))
 	m.ok(m.st.ReviewIncidents(ctx, store.ReviewIncidentsRequest{Watch: "watch"}))
+
+	// The rows that this has removed would cost what any dead rows do. VACUUM must leave the planner none the wiser.
+	m.db.exec(m.T, `create table known as select oid, relpages, reltuples, relallvisible from pg_class where relnamespace = 'sexton'::regnamespace`)
+	m.db.exec(m.T, `vacuum (truncate) sexton.ready, sexton.running, sexton.turn, sexton.freed, sexton.tally, sexton.incident_to_review`)
+	m.db.exec(m.T, `update pg_class c set (relpages, reltuples, relallvisible) = (k.relpages, k.reltuples, k.relallvisible) from known k where c.oid = k.oid`)
+	m.db.exec(m.T, `drop table known`)
 }
 
 func (m *callMeter) measureTasks() {
@@ -184,7 +190,7 @@ func (m *callMeter) measureUpkeep() {
 	m.measure("Prune", func() { m.ok(st.Prune(ctx, store.PruneRequest{Limit: 20})) })
 	m.measure("Pause", func() { require.NoError(m, st.Pause(ctx, store.PauseRequest{Scope: store.ScopeKind, Name: "bulk"})) })
 	require.NoError(m, st.Pause(ctx, store.PauseRequest{Scope: store.ScopeKind, Name: "bulk", Resume: true}))
-	m.measure("Operations", func() { m.ok(st.Operations(ctx, store.OperationsRequest{Limit: 10})) })
+	m.measure("Operations (grows)", func() { m.ok(st.Operations(ctx, store.OperationsRequest{Limit: 10})) })
 	m.measure("Alerts", func() { m.ok(st.Alerts(ctx, store.AlertsRequest{Delivered: []int64{1}, Limit: 10})) })
 
 	var leases []store.Lease
@@ -238,7 +244,7 @@ func (m *callMeter) measureUpkeep() {
 	})
 }
 
-// measureAll returns the cost of a second round. The first meets the index entries of the rows that grow has removed.
+// measureAll returns the cost of a second round. The first makes the plans.
 func (m *callMeter) measureAll() map[string]tableWork {
 	for range 2 {
 		m.work = map[string]tableWork{}

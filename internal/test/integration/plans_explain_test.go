@@ -38,6 +38,9 @@ func (n planNode) wholeScans() (found []string) {
 	return found
 }
 
+// listings are words from the statements that walk an index from one end, up to a limit.
+var listings = []string{"as wanted from", "order by key limit", ".ready order by seq desc limit"}
+
 // The suite reaches every statement, and the server sends each one's plan.
 func TestNoStatementOutsideListingsReadsAWholeTable(t *testing.T) {
 	server := pgtest.Server(t, map[string]string{"fsync": "off", "session_preload_libraries": "auto_explain", "auto_explain.log_min_duration": "0",
@@ -56,7 +59,7 @@ func TestNoStatementOutsideListingsReadsAWholeTable(t *testing.T) {
 			Plan  planNode
 		}
 		assert.NoError(t, json.Unmarshal([]byte(text), &explained))
-		listing := strings.Contains(explained.Query, "as wanted from") || strings.Contains(explained.Query, "order by key limit")
+		listing := slices.ContainsFunc(listings, func(words string) bool { return strings.Contains(explained.Query, words) })
 		if scans := explained.Plan.wholeScans(); scans != nil && !listing && !strings.HasPrefix(explained.Query, "delete from shelf_") {
 			faults.Store(fmt.Sprint(scans, " in ", explained.Query), true)
 		}
