@@ -44,6 +44,8 @@ type StatesResult struct {
 	_ struct{}
 	// States holds the state of each task, in order, or "" where there is no such task.
 	States []State
+	// Tasks may hold some of those that have ended, whole and by ID. It spares the caller a Get for each.
+	Tasks map[string]Task
 	// Ended, unless it is nil, is closed when any task next ends or is removed. It spares the caller from polling.
 	Ended <-chan struct{}
 }

@@ -15,11 +15,20 @@ const selectTask = `id, seq, kind, queue, key, priority, meta, state, attempt, f
 	case when not $1 then payload end, case when not $1 then result end, case when not $1 then checkpoint end`
 
 func taskColumns(t *store.Task) []any {
-	return []any{&t.ID, &t.Seq, &t.Kind, &t.Queue, (*Text)(&t.Key), &t.Priority, &t.Meta, &t.State,
+	return []any{&t.ID, &t.Seq, &t.Kind, &t.Queue, (*Text)(&t.Key), &t.Priority, (*editedMeta)(&t.Meta), &t.State,
 		&t.Attempt, &t.Failures, &t.MaxAttempts, &t.Crashes, &t.MaxCrashes, &t.OutcomeUnknown, (*Text)(&t.LastError),
 		&t.CreatedAt, (*Time)(&t.RunAt), (*Time)(&t.StartedAt), (*Text)(&t.Worker), (*Time)(&t.EndedAt),
 		&t.Progress.Done, &t.Progress.Total, (*Text)(&t.Progress.Note), (*Text)(&t.Tenant), (*Text)(&t.Parent), &t.Waiting,
 		(*[]byte)(&t.Payload), (*[]byte)(&t.Result), (*[]byte)(&t.Checkpoint)}
+}
+
+// editedMeta reads a task's meta even after an edit by hand, so that the operator can see the task that this made fail.
+type editedMeta map[string]string
+
+// UnmarshalJSON reads a value that is not a string as an empty one.
+func (m *editedMeta) UnmarshalJSON(text []byte) error {
+	_ = json.Unmarshal(text, (*map[string]string)(m)) // it goes on after a value of the wrong type
+	return nil
 }
 
 // lookUp runs a statement about one task, unless there is no such task.
@@ -81,6 +90,7 @@ func (s *Store) getIn(ctx context.Context, req store.GetRequest) (store.GetResul
 		text  string
 		row   struct {
 			store.Task
+			Meta                        editedMeta
 			Payload, Result, Checkpoint []byte
 		}
 	)
@@ -93,7 +103,7 @@ func (s *Store) getIn(ctx context.Context, req store.GetRequest) (store.GetResul
 		return store.GetResult{}, store.ErrPruned
 	}
 	err := json.Unmarshal([]byte(text), &row)
-	row.Task.Payload, row.Task.Result, row.Task.Checkpoint = row.Payload, row.Result, row.Checkpoint
+	row.Task.Meta, row.Task.Payload, row.Task.Result, row.Task.Checkpoint = row.Meta, row.Payload, row.Result, row.Checkpoint
 	return store.GetResult{Task: row.Task}, err
 }
 
@@ -110,7 +120,34 @@ func (s *Store) States(ctx context.Context, req store.StatesRequest) (store.Stat
 		order by position`
 	var res store.StatesResult
 	err := s.schema.Run(ctx, s.pool, Lookup, Collect(SQL(states, req.IDs), &res.States, func(state *store.State) []any { return []any{state} }))
+	if err != nil {
+		return res, err
+	}
+	var ended []string
+	for i, state := range res.States {
+		if state.Final() {
+			ended = append(ended, req.IDs[i])
+		}
+	}
+	if len(ended) > 1 {
+		res.Tasks, err = s.smallEndedTasks(ctx, ended[:min(len(ended), 1000)])
+	}
 	return res, err
+}
+
+// smallEndedTasks leaves out large tasks, so that its reply crosses a slow link in seconds.
+func (s *Store) smallEndedTasks(ctx context.Context, ids []string) (map[string]store.Task, error) {
+	const small = `
+		select ` + selectTask + ` from unnest($2) wanted, lateral (select * from sexton.task_state where id = wanted offset 0) t
+		where state not in ('pending', 'running') and octet_length(payload) + coalesce(pg_column_size(meta), 0)
+			+ coalesce(octet_length(result), 0) + coalesce(octet_length(checkpoint), 0) <= 4096`
+	var tasks []store.Task
+	err := s.schema.Run(ctx, s.pool, Lookup, Collect(SQL(small, false, ids), &tasks, taskColumns))
+	byID := make(map[string]store.Task, len(tasks))
+	for _, t := range tasks {
+		byID[t.ID] = t
+	}
+	return byID, err
 }
 
 // History implements [store.Store].

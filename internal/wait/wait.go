@@ -44,7 +44,7 @@ type poller struct {
 type waiter struct {
 	id    string
 	began time.Time
-	news  chan error // nil says that the task has ended or is gone
+	news  chan news
 
 	// The poller's lock guards these.
 	state  store.State     // as last seen
@@ -53,18 +53,26 @@ type waiter struct {
 	paused bool            // it has news, and is not polled for until it has read the task
 }
 
+// news says that a task has ended or is gone, or why that cannot be known.
+type news struct {
+	task *store.Task // nil if the waiter has to read it
+	err  error
+}
+
 // Until returns a task once it has ended. If ctx ends first, it returns as much of the task as it knows, and an error.
 func (g *Group) Until(ctx context.Context, st store.Store, interval time.Duration, id string) (store.Task, error) {
-	w := &waiter{id: id, began: time.Now(), news: make(chan error, 1)}
+	w := &waiter{id: id, began: time.Now(), news: make(chan news, 1)}
 	p := g.join(ctx, st, interval, w)
 	defer g.leave(w)
 	var outage outage
 	for {
 		p.include(w)
 		select {
-		case err := <-w.news:
-			if err != nil {
-				return store.Task{}, err
+		case news := <-w.news:
+			if news.err != nil {
+				return store.Task{}, news.err
+			} else if news.task != nil {
+				return *news.task, nil
 			}
 			task, err := p.read(ctx, id)
 			if err == nil && task.State.Final() || ctx.Err() == nil && outage.lasting(err) {
@@ -269,7 +277,12 @@ func (p *poller) tell(due []*waiter, res store.StatesResult, err error, lasting 
 			w.state, w.ended = res.States[i], res.Ended
 		case err == nil || lasting:
 			w.paused = true
-			w.news <- err
+			if task, ok := res.Tasks[w.id]; ok && err == nil {
+				delete(res.Tasks, w.id) // two waiters must not share its slices
+				w.news <- news{task: &task}
+			} else {
+				w.news <- news{err: err}
+			}
 		}
 	}
 }

@@ -96,6 +96,10 @@ func filterRules() []rule {
 			res, err := e.st.States(e.ctx, store.StatesRequest{IDs: []string{"running", "none", "pending", "marker", "done", "failed", "canceled", "running"}})
 			e.NoError(err)
 			e.Equal([]store.State{store.Running, "", store.Pending, "", store.Done, store.Failed, store.Canceled, store.Running}, res.States)
+			for id, task := range res.Tasks {
+				e.True(task.State.Final(), id)
+				e.Equal(e.get(id), task)
+			}
 			w.settle("running", store.ReasonSucceeded)
 			if res.Ended != nil {
 				select {

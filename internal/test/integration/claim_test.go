@@ -152,8 +152,12 @@ func TestRowThatDoesNotDecodeFailsAlone(t *testing.T) {
 	require.Equal(t, 1, db.count(t, `select count(*) from sexton.tasks where id = $1 and state = 'failed' and last_error like '%meta does not decode%'`, ids[7]))
 	require.Equal(t, 20, db.count(t, `select sum(attempt) from sexton.tasks`))
 
+	failed, err := s.List(t.Context(), sexton.Filter{State: sexton.Failed})
+	require.NoError(t, err)
+	require.Len(t, failed.Tasks, 1, "an operator can see it")
+
 	db.exec(t, `update sexton.task set meta = null`)
-	_, err := s.Retry(t.Context(), ids[7])
+	_, err = s.Retry(t.Context(), ids[7])
 	require.NoError(t, err)
 	require.Equal(t, sexton.Done, ended(t, s, ids[7]).State)
 }
