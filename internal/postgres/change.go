@@ -79,7 +79,7 @@ func (s *Store) Pause(ctx context.Context, req store.PauseRequest) error {
 	)
 	action, statements := store.ActionPause, []Statement{SQL(pause, string(req.Scope), req.Name, req.Actor, req.Note, req.For.Microseconds(), req.KeepFirst)}
 	if req.Resume {
-		action, statements = store.ActionResume, []Statement{SQL(resume, string(req.Scope), req.Name), SQL(`select sexton.signal($1)`, HintPoll)}
+		action, statements = store.ActionResume, []Statement{SQL(resume, string(req.Scope), req.Name), SQL(`select sexton.hint_word($1)`, HintPoll)}
 	}
 	if req.Scope != store.ScopeSnooze {
 		statements = append(statements, SQL(`select sexton.record_operation($1, $2, array[$3], null, $4, $5)`,

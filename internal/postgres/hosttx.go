@@ -111,7 +111,7 @@ func (s *Store) transactPgx(ctx context.Context, setup string, fn txBody, hints 
 func (s *Store) commitWith(ctx context.Context, tx pgx.Tx, last Statement, hints *sql.NullString) error {
 	var batch pgx.Batch
 	batch.Queue(s.schema.Qualify(last.SQL), last.Args...).QueryRow(func(row pgx.Row) error { return row.Scan(hints) })
-	batch.Queue("commit")
+	batch.Queue("commit work") // not the text of the Commit below, whose failure makes pgx prepare that text anew
 	if err := tx.SendBatch(ctx, &batch).Close(); err != nil {
 		return err
 	}

@@ -66,31 +66,49 @@ func settleStatements(outcomes []store.Outcome, states []store.State) (statement
 func (s *Store) Complete(ctx context.Context, req store.CompleteRequest) error {
 	// The worker's ID stands in the text, which lets this share a round trip with BEGIN.
 	begin := fmt.Sprintf(`select sexton.begin_complete(%d, decode('%x', 'hex'))`, Format, req.Worker)
+	var fenced []store.Outcome
 	err := s.transact(ctx, req.DB, req.Isolation, begin, func(tx any) (Statement, error) {
 		result, err := req.Write(tx)
 		if err != nil {
 			return Statement{}, err
 		}
-		return fence(req, result), nil
+		fenced = []store.Outcome{{Hold: req.Hold, Result: result}}
+		if req.Batch != nil {
+			fenced = slices.SortedFunc(slices.Values(req.Batch()), func(a, b store.Outcome) int { return cmp.Compare(a.Hold.Seq, b.Hold.Seq) })
+		}
+		return fence(req, fenced), nil
 	})
-	if code(err) == stepEnded {
+	switch code(err) {
+	case stepEnded:
 		return fmt.Errorf("%w: %w", store.ErrState, err)
+	case serializationFailure: // above READ COMMITTED, that is also how the fence finds a hold gone
+		var lost bool
+		seqs, tokens := outcomeHolds(fenced)
+		check := SQL(`select exists (select from unnest($1, $2) h(seq, token) where token is distinct from (select token from sexton.running where seq = h.seq))`, seqs, tokens)
+		if len(fenced) > 0 && s.schema.Run(ctx, s.recordPool(), Lookup, check.Into(&lost)) == nil && lost {
+			return store.ErrLeaseLost
+		}
 	}
 	return err
 }
 
+const serializationFailure = "40001"
+
+func outcomeHolds(outcomes []store.Outcome) (seqs, tokens []int64) {
+	return holdColumns(Column(outcomes, func(o *store.Outcome) store.Hold { return o.Hold }))
+}
+
 // fence is the last statement of a Complete. It raises an error if the transaction must not commit.
-func fence(req store.CompleteRequest, result []byte) Statement {
+func fence(req store.CompleteRequest, outcomes []store.Outcome) Statement {
 	if step := req.Step; step != nil {
 		undo, payload := encodeUndo(step.Undo)
 		return SQL(`select sexton.complete_step($1::bigint, $2::bigint, $3::text, $4::bytea, $5::bigint, nullif($6::text, ''), $7::bytea)`,
-			req.Hold.Seq, req.Hold.Token, step.Name, result, step.Took.Microseconds(), undo, payload)
+			req.Hold.Seq, req.Hold.Token, step.Name, outcomes[0].Result, step.Took.Microseconds(), undo, payload)
 	}
-	outcomes := []store.Outcome{{Hold: req.Hold, Result: result}}
-	if req.Batch != nil {
-		outcomes = slices.SortedFunc(slices.Values(req.Batch()), func(a, b store.Outcome) int { return cmp.Compare(a.Hold.Seq, b.Hold.Seq) })
+	if req.Batch == nil {
+		return SQL(`select sexton.complete_attempt($1::bigint, $2::bigint, $3::bytea)`, req.Hold.Seq, req.Hold.Token, outcomes[0].Result)
 	}
-	seqs, tokens := holdColumns(Column(outcomes, func(o *store.Outcome) store.Hold { return o.Hold }))
+	seqs, tokens := outcomeHolds(outcomes)
 	return SQL(`select sexton.complete_attempts($1::bigint[], $2::bigint[], $3::bytea[])`,
 		seqs, tokens, sparseBytes(outcomes, func(o *store.Outcome) []byte { return o.Result }))
 }

@@ -18,7 +18,7 @@ begin
             if held is not null then
                 changed := changed || (sexton.settle(held, tokens, array_fill(cause::text, array[cardinality(held)]),
                     null, null, null, who, why)).canceled;
-                perform sexton.signal('revoke');
+                perform sexton.hint_word('revoke');
             end if;
         end if;
         exit when not ('pending' = any (states) and exists (select from sexton.ready where seq = any (seqs))

@@ -3,8 +3,10 @@
 
 -- Marks the host's transaction as a worker's, so that recovery can end it if the worker freezes.
 create or replace function sexton.begin_complete(code integer, worker bytea) returns void language plpgsql as $$
+declare
+    ignored text;
 begin
-    perform sexton.require_format(code), pg_advisory_xact_lock_shared(sexton.lock_key('complete', convert_from(worker, 'UTF8')));
+    ignored := concat(sexton.require_format(code), pg_advisory_xact_lock_shared(sexton.lock_key('complete', convert_from(worker, 'UTF8'))));
 end $$;
 
 -- Makes the commit durable. The idle timeout bounds the lock on the running row where recovery may not end the transaction.
@@ -12,7 +14,36 @@ create or replace function sexton.before_commit() returns text language sql
     return concat(set_config('idle_in_transaction_session_timeout', '30s', true),
         case when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true) end);
 
--- Settles attempts as succeeded, or raises an error if any hold is gone. It returns the transaction's hints.
+-- Settles an attempt as succeeded, or raises an error if its hold is gone. It returns the transaction's hints.
+-- It does what succeed does, in plain statements, which cost less for one row.
+create or replace function sexton.complete_attempt(the_seq bigint, the_token bigint, result bytea) returns text language plpgsql
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off set jit = off
+as $$
+declare
+    ignored text := sexton.before_commit();
+    moment  timestamptz := clock_timestamp();
+    r       sexton.running;
+begin
+    delete from sexton.running where seq = the_seq and token = the_token returning * into r;
+    if not found then
+        raise 'the attempt no longer holds its task' using errcode = 'SX002';
+    end if;
+    if r.failures + r.crashes > 0 then
+        if sexton.made_progress(the_seq, r.attempt) then
+            r.failures := 0;
+            r.crashes := 0;
+        end if;
+    end if;
+    insert into sexton.event (seq, at, started_at, step, attempt, failures, was, state, reason, crashes, unknown, worker, result)
+    values (the_seq, greatest(moment, r.started_at), r.started_at, r.step, r.attempt, r.failures, 'running', 'done', 'succeeded',
+        r.crashes, r.unknown, r.worker, result);
+    ignored := sexton.record_moves(array[the_seq], r.kind, r.queue, 'running', 'done', 'succeeded', moment, nullif(array[r.spawn], '{null}'),
+        retention => r.retention, keys => nullif(array[r.key], '{null}'), key_limit => r.key_limit, waited => (r.waiting is not null)::integer,
+        lag => r.started_at - r.due, tenants => nullif(array[r.counted_tenant], '{null}'));
+    return sexton.announce('', '');
+end $$;
+
+-- Settles the attempts of a batch as succeeded, or raises an error if any hold is gone. It returns the transaction's hints.
 create or replace function sexton.complete_attempts(seqs bigint[], tokens bigint[], results bytea[]) returns text language plpgsql
 set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off set jit = off
 as $$

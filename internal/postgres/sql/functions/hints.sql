@@ -38,5 +38,5 @@ begin
 end $$;
 
 -- Passes a word to announce, in place of a lane.
-create or replace function sexton.signal(word text) returns text language sql
+create or replace function sexton.hint_word(word text) returns text language sql
     return set_config('sexton_tx.hints', concat(current_setting('sexton_tx.hints', true), word, e'\n'), true);

@@ -68,7 +68,8 @@ create or replace function sexton.record_moves(
     waited bigint default 0,        -- how many of them came from a wait
     lag interval default null,      -- the longest that one had been due when it was claimed
     tokens bigint[] default null,   -- of attempts that were canceled, beside seqs
-    follow_up boolean default false
+    follow_up boolean default false,
+    tenants text[] default null     -- whose limit they counted against
 ) returns void language plpgsql as $$
 declare
     ignored text;
@@ -87,11 +88,14 @@ begin
             ignored := sexton.note_incident_ends(kind, keys);
         end if;
     end if;
+    if tenants is not null then
+        insert into sexton.freed (kind, keys, tenant) select kind, '{}', t from unnest(tenants) t;
+    end if;
     if spawns is not null and (state <> 'pending' or reason = 'retried') then
         insert into sexton.child_note (spawn, n, state)
         select s, case when reason = 'retried' then -count(*) else count(*) end, case when reason = 'retried' then was else state end
         from unnest(spawns) s group by s;
-        ignored := sexton.signal('notes');
+        ignored := sexton.hint_word('notes');
     end if;
 
     if state = 'pending' then

@@ -17,7 +17,7 @@ begin
             delete from sexton.running
             where seq = any (seqs) and token = tokens[width_bucket(seq, (select seqs[:]))]
             returning seq, due, started_at, retention, step, attempt, failures, crashes, unknown, key_limit, worker, kind, queue, key, spawn, waiting,
-                failures + crashes > 0 and sexton.made_progress(seq, attempt) as renewed
+                counted_tenant, failures + crashes > 0 and sexton.made_progress(seq, attempt) as renewed
         ), recorded as (
             insert into sexton.event (seq, at, started_at, step, attempt, failures, was, state, reason, crashes, unknown, worker, result)
             select seq, greatest(moment, started_at), started_at, step, attempt, case when renewed then 0 else failures end,
@@ -26,12 +26,14 @@ begin
             from gone
         )
         select kind, queue, retention, key_limit, array_agg(seq) as members, max(started_at - due) as lag, count(waiting) as waited,
-            array_agg(key) filter (where key is not null) as keys, array_agg(spawn) filter (where spawn is not null) as spawns
+            array_agg(key) filter (where key is not null) as keys, array_agg(spawn) filter (where spawn is not null) as spawns,
+            array_agg(counted_tenant) filter (where counted_tenant is not null) as tenants
         from gone group by kind, queue, retention, key_limit
     loop
         done := done || batch.members;
         ignored := sexton.record_moves(batch.members, batch.kind, batch.queue, 'running', 'done', 'succeeded', moment, batch.spawns,
-            retention => batch.retention, keys => batch.keys, key_limit => batch.key_limit, waited => batch.waited, lag => batch.lag);
+            retention => batch.retention, keys => batch.keys, key_limit => batch.key_limit, waited => batch.waited, lag => batch.lag,
+            tenants => batch.tenants);
     end loop;
     if cardinality(done) is distinct from cardinality(seqs) then
         perform sexton.attempts_returned(seqs, tokens);
@@ -94,7 +96,8 @@ begin
         )
         select kind, queue, state, reason, retention, key_limit, on_failed, array_agg(seq) as members,
             array_agg(token) filter (where cancelling) as tokens, max(started_at - due) as lag, count(waiting) as waited,
-            array_agg(key) filter (where key is not null) as keys, array_agg(spawn) filter (where spawn is not null) as spawns
+            array_agg(key) filter (where key is not null) as keys, array_agg(spawn) filter (where spawn is not null) as spawns,
+            array_agg(counted_tenant) filter (where counted_tenant is not null) as tenants
         from judged group by state, kind, queue, reason, retention, key_limit, on_failed order by state
     loop
         case batch.state
@@ -104,7 +107,7 @@ begin
         end case;
         perform sexton.record_moves(batch.members, batch.kind, batch.queue, 'running', batch.state, batch.reason, moment, batch.spawns,
             retention => batch.retention, keys => batch.keys, key_limit => batch.key_limit, waited => batch.waited, lag => batch.lag,
-            tokens => batch.tokens, follow_up => batch.on_failed);
+            tokens => batch.tokens, follow_up => batch.on_failed, tenants => batch.tenants);
     end loop;
 
     if not cancelling and cardinality(held) is distinct from cardinality(seqs) then

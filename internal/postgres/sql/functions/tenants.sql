@@ -47,15 +47,6 @@ begin
             + sexton.micros((extract(epoch from excluded.full_at - moment) * 1000000)::bigint);
 end $$;
 
--- Leaves a note when a task that counted against its tenant's limit stops running, in any way.
-create or replace function sexton.tenant_freed() returns trigger language plpgsql as $$
-begin
-    insert into sexton.freed (kind, keys, tenant) values (old.kind, '{}', old.counted_tenant);
-    return null;
-end $$;
-create or replace trigger tenant_freed after delete on sexton.running
-    for each row when (old.counted_tenant is not null) execute function sexton.tenant_freed();
-
 -- Makes these held turns due, and tells claims of them.
 create or replace function sexton.release_turns(row_ids tid[]) returns void language plpgsql as $$
 declare

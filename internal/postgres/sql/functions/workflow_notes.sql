@@ -8,7 +8,7 @@ create or replace function sexton.note_tasks(seqs bigint[], children_left boolea
 begin
     if cardinality(seqs) > 0 then
         insert into sexton.task_note (seq, children_left) select unnest(seqs), children_left;
-        perform sexton.signal('notes');
+        perform sexton.hint_word('notes');
     end if;
 end $$;
 
