@@ -89,6 +89,12 @@ func positionsByID(tasks []store.NewTask) []int32 {
 	return picks
 }
 
+// A plain insert is cheaper than one that skips taken IDs, but it is wasted if it meets one.
+const (
+	worthAPlainInsert    = 16 // tasks
+	callsAfterADuplicate = 20 // go without trying it
+)
+
 // Enqueue implements [store.Store].
 func (s *Store) Enqueue(ctx context.Context, req store.EnqueueRequest) ([]store.Admission, error) {
 	const (
@@ -103,7 +109,7 @@ func (s *Store) Enqueue(ctx context.Context, req store.EnqueueRequest) ([]store.
 	if req.Independent && len(req.Tasks) > 1 && s.perCaller {
 		return nil, fmt.Errorf("%w: the pool has a hook that must see each caller's context", store.ErrBusy)
 	}
-	expectNew := req.Tx == nil && len(req.Tasks) >= 16 && s.expectDuplicates.Add(-1) < 0
+	expectNew := req.Tx == nil && len(req.Tasks) >= worthAPlainInsert && s.expectDuplicates.Add(-1) < 0
 	switch {
 	case req.Tx != nil:
 		err = s.schema.QueryIn(ctx, req.Tx, SQL(inHostTx, req.Independent, expectNew, s.channel, int32(Format)).withTasks(req.Tasks), &taken, &hints)
@@ -117,7 +123,7 @@ func (s *Store) Enqueue(ctx context.Context, req store.EnqueueRequest) ([]store.
 	}
 
 	if taken != "" {
-		s.expectDuplicates.Store(20)
+		s.expectDuplicates.Store(callsAfterADuplicate)
 	}
 	admissions := make([]store.Admission, len(req.Tasks))
 	for field := range strings.FieldsSeq(taken) {

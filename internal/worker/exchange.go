@@ -24,7 +24,7 @@ const (
 type exchanges struct {
 	job      *steady.Job
 	voids    *steady.Job // apart, so that its success does not pass for the end of an outage
-	auditNow signal
+	auditNow nudge
 
 	finished  []*Attempt // with an outcome that no exchange has taken
 	inFlight  map[*exchange]struct{}
@@ -40,7 +40,7 @@ func newExchanges(cfg Config) exchanges {
 	timeout := max(cfg.Lease/2, 5*time.Second)
 	return exchanges{
 		job: steady.NewJob(cfg.Logger, "claim and settle", timeout), voids: steady.NewJob(cfg.Logger, "undo a lost claim", timeout),
-		auditNow: newSignal(), inFlight: map[*exchange]struct{}{}, token: rand.Int64N(1 << 62),
+		auditNow: newNudge(), inFlight: map[*exchange]struct{}{}, token: rand.Int64N(1 << 62),
 	}
 }
 
@@ -92,6 +92,7 @@ func (w *Worker) prepare() *exchange {
 // postponeExchange reports whether to wait for a larger one, since a round trip costs as much as dozens of tasks.
 func (w *Worker) postponeExchange() bool {
 	x := &w.exchanges
+	// Beside another exchange, wait until the room is two thirds of what that one offered.
 	for other := range x.inFlight {
 		if 3*w.room.offerSize() < 2*other.slots {
 			x.roomWasSplit = true

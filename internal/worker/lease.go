@@ -17,7 +17,7 @@ const heartbeatsPerLease = 4
 // lease is the worker's identity, and its right to run tasks.
 type lease struct {
 	job             *steady.Job
-	renewNow        signal
+	renewNow        nudge
 	cancelHeartbeat context.CancelFunc
 
 	workerID string
@@ -27,7 +27,7 @@ type lease struct {
 }
 
 func newLease(cfg Config) lease {
-	return lease{job: steady.NewJob(cfg.Logger, "heartbeat", max(cfg.Lease/heartbeatsPerLease, time.Second)), renewNow: newSignal()}
+	return lease{job: steady.NewJob(cfg.Logger, "heartbeat", max(cfg.Lease/heartbeatsPerLease, time.Second)), renewNow: newNudge()}
 }
 
 // keepLease sends the regular heartbeats, and one at once when a task may have been canceled.

@@ -11,7 +11,7 @@ import (
 // An attempt that ended through Complete leaves room but no outcome, and the last of its claim to start looks only for outcomes.
 func TestRoomWithoutAnOutcomeDoesNotWaitForTheRestOfTheClaim(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &Worker{wakeups: wakeups{now: newSignal()}, runners: runners{queue: []*Attempt{{}}, gatheringSince: time.Now()}}
+		w := &Worker{wakeups: wakeups{now: newNudge()}, runners: runners{queue: []*Attempt{{}}, gatheringSince: time.Now()}}
 		w.exchangeSoon()
 		require.Len(t, w.wakeups.now, 1)
 	})

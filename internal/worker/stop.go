@@ -13,9 +13,9 @@ import (
 
 // stopState is how far Stop has come.
 type stopState struct {
-	draining     bool   // the worker claims no more
-	interrupting bool   // it starts no more handlers either
-	changed      signal // an attempt or an exchange has ended
+	draining     bool  // the worker claims no more
+	interrupting bool  // it starts no more handlers either
+	changed      nudge // an attempt or an exchange has ended
 }
 
 // After Stop's context has ended, handlers get this long to return, and then the Store this long to answer.

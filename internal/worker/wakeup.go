@@ -11,7 +11,7 @@ import (
 // wakeups starts exchanges when the Store says so: by a hint, or by the Next of an earlier exchange.
 // What is worth claiming, and when, is the Store's decision alone.
 type wakeups struct {
-	now   signal
+	now   nudge
 	hints atomic.Int64 // how many have come
 	poll  atomic.Bool  // the next claim is to look afresh
 

@@ -113,7 +113,7 @@ func newWorker(base context.Context, cfg Config) *Worker {
 	w := &Worker{
 		cfg: cfg, base: base, handlers: map[string]*Handler{}, running: map[*Attempt]struct{}{},
 		lease: newLease(cfg), room: newRoom(cfg), exchanges: newExchanges(cfg),
-		runners: runners{goroutines: map[uint64]struct{}{}}, stop: stopState{changed: newSignal()},
+		runners: runners{goroutines: map[uint64]struct{}{}}, stop: stopState{changed: newNudge()},
 	}
 	w.ctx, w.stopLoops = context.WithCancel(base)
 	for i := range cfg.Handlers {
@@ -122,7 +122,7 @@ func newWorker(base context.Context, cfg Config) *Worker {
 		w.terms = append(w.terms, h.Terms)
 	}
 	w.records.Send = w.sendRecords
-	w.wakeups.now = newSignal()
+	w.wakeups.now = newNudge()
 	w.wakeups.timer = time.AfterFunc(store.Forever, w.wakeups.timerFired)
 	w.lease.expiry = time.AfterFunc(store.Forever, w.lapse)
 	w.transactions.timer = time.AfterFunc(store.Forever, w.checkPool)
@@ -135,20 +135,20 @@ func (w *Worker) stopTimers() {
 	w.transactions.timer.Stop()
 }
 
-// signal wakes a loop. Any number of sends before the loop receives count as one.
-type signal chan struct{}
+// nudge wakes a loop. Any number of sends before the loop receives count as one.
+type nudge chan struct{}
 
-func newSignal() signal { return make(signal, 1) }
+func newNudge() nudge { return make(nudge, 1) }
 
-func (s signal) send() {
+func (s nudge) send() {
 	select {
 	case s <- struct{}{}:
 	default:
 	}
 }
 
-// wait reports whether the signal came before ctx ended.
-func (s signal) wait(ctx context.Context) bool {
+// wait reports whether the nudge came before ctx ended.
+func (s nudge) wait(ctx context.Context) bool {
 	select {
 	case <-s:
 		return true

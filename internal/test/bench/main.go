@@ -54,6 +54,8 @@ var scenarios = []scenario{
 	{name: "migration", run: migration, once: true},
 	{name: "idle", run: idle, once: true},
 	{name: "reapers", run: reapers, once: true},
+	{name: "reapers4", run: fewReapers, once: true},
+	{name: "reapers1M", run: manyIncidents, once: true},
 	{name: "citus", run: onCitus},
 	{name: "soak", run: soak, once: true},
 }

@@ -56,7 +56,7 @@ set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bit
 as $$
 declare
     -- An array in a variable finds any element at once. One in a field is searched from its start.
-    picks           integer[] := tasks.by_id;
+    picks           integer[] := tasks.by_id; -- the positions to add, in the order of their IDs
     ids             text[] := tasks.ids;
     payloads        bytea[] := tasks.payloads;
     keys            text[] := tasks.keys;
@@ -75,11 +75,11 @@ declare
     retentions      bigint[] := tasks.retentions;
     keep_ids        bigint[] := tasks.keep_ids;
 
-    moment  timestamptz := clock_timestamp();
-    seqs    bigint[] := array(select nextval('sexton.task_seq') from (select generate_series(1, cardinality(ids))) i);
-    taken   integer[];
-    added   bigint;
-    settled boolean;
+    moment    timestamptz := clock_timestamp();
+    seqs      bigint[] := array(select nextval('sexton.task_seq') from (select generate_series(1, cardinality(ids))) i);
+    taken     integer[];
+    added     bigint;
+    all_found boolean;
 begin
     if positions is not null then
         picks := array(select i from unnest(positions) i order by ids[i] collate "C", i);
@@ -117,15 +117,15 @@ begin
         select array_agg(case when t.kind = kinds[shapes[i]] and sexton.same_payload(t.payload, t.digest, payloads[i])
                 then i else -i end),
             bool_and(t.kind is not null)
-        into taken, settled
+        into taken, all_found
         from unnest(picks) i
         left join lateral (select * from sexton.task where id = ids[i] order by seq desc nulls last limit 1) t on true
         where t.seq is distinct from seqs[i];
-        exit when settled and (independent or 0 < all (taken));
+        exit when all_found and (independent or 0 < all (taken));
 
         -- Either there is a conflict, or an ID has come free since the insert and gets another try.
         delete from sexton.task where seq = any (seqs);
-        if settled then
+        if all_found then
             return taken;
         end if;
         taken := null;
