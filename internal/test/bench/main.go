@@ -44,6 +44,7 @@ var scenarios = []scenario{
 	{name: "batches", run: batches},
 	{name: "digests", run: digests},
 	{name: "retry", run: retryAll},
+	{name: "waits", run: besideWaits},
 	{name: "processes", run: processes},
 	{name: "keys", run: keys},
 	{name: "memory", run: memory},

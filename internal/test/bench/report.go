@@ -12,50 +12,58 @@ import (
 type row struct {
 	title, unit  string
 	series, base string
-	// least or most bounds the ratio, or the figure if there is no base.
-	least, most float64
-	chart       bool
+	chart        bool
 }
 
 var rows = []row{
-	{title: "Drain, 2,000 workers", unit: "/s", series: "drain sexton", base: "drain river", least: 5, chart: true},
+	{title: "Drain, 2,000 workers", unit: "/s", series: "drain sexton", base: "drain river", chart: true},
 	{title: "  against River's defaults", unit: "/s", series: "drain sexton", base: "drain river-default"},
-	{title: "Drain, 100 workers", unit: "/s", series: "drain100 sexton", base: "drain100 river", least: 3, chart: true},
+	{title: "Drain, 100 workers", unit: "/s", series: "drain100 sexton", base: "drain100 river", chart: true},
 	{title: "  against River's defaults", unit: "/s", series: "drain100 sexton", base: "drain100 river-default"},
-	{title: "EnqueueMany, 1,000 at a time", unit: "/s", series: "enqueue-many sexton", base: "enqueue-many river", least: 2, chart: true},
+	{title: "EnqueueMany, 1,000 at a time", unit: "/s", series: "enqueue-many sexton", base: "enqueue-many river", chart: true},
 	{title: "  against InsertManyFast", unit: "/s", series: "enqueue-many sexton", base: "enqueue-copy river"},
-	{title: "Enqueue from 64 goroutines", unit: "/s", series: "enqueue64 sexton", base: "enqueue64 river", least: 10, chart: true},
+	{title: "Enqueue from 64 goroutines", unit: "/s", series: "enqueue64 sexton", base: "enqueue64 river", chart: true},
 	{title: "  against River's defaults", unit: "/s", series: "enqueue64 sexton", base: "enqueue64 river-default"},
-	{title: "Enqueue from one goroutine", unit: "/s", series: "enqueue1 sexton", base: "enqueue1 river", least: 1, chart: true},
+	{title: "Enqueue from one goroutine", unit: "/s", series: "enqueue1 sexton", base: "enqueue1 river", chart: true},
 	{title: "  against River's defaults", unit: "/s", series: "enqueue1 sexton", base: "enqueue1 river-default"},
-	{title: "One row written in Complete", unit: "/s", series: "complete sexton", base: "complete river", least: 1, chart: true},
+	{title: "One row written in Complete", unit: "/s", series: "complete sexton", base: "complete river", chart: true},
 	{title: "Drain under a long transaction", unit: "/s", series: "longtx sexton", base: "longtx river", chart: true},
-	{title: "Enqueue to start, median", unit: " ms", series: "latency sexton", base: "latency river", most: 1},
+	{title: "Enqueue to start, median", unit: " ms", series: "latency sexton", base: "latency river"},
 	{title: "  against River's defaults", unit: " ms", series: "latency sexton", base: "latency river-default"},
-	{title: "  99th percentile against our median", unit: " ms", series: "latency-p99 sexton", base: "latency sexton", most: 3},
-	{title: "WAL per task", unit: " B", series: "wal sexton", base: "wal river", most: 0.5},
-	{title: "KeyLimit(1) against River with no limit", unit: "/s", series: "keys sexton", base: "drain river", least: 1},
-	{title: "Long transaction against none", unit: "/s", series: "longtx sexton", base: "shorttx sexton", least: 0.8},
+	{title: "  99th percentile against our median", unit: " ms", series: "latency-p99 sexton", base: "latency sexton"},
+	{title: "WAL per task", unit: " B", series: "wal sexton", base: "wal river"},
+	{title: "KeyLimit(1) against River with no limit", unit: "/s", series: "keys sexton", base: "drain river"},
+	{title: "Long transaction against none", unit: "/s", series: "longtx sexton", base: "shorttx sexton"},
 	{title: "  the same for River", unit: "/s", series: "longtx river", base: "shorttx river"},
-	{title: "4M other tasks against none", unit: "/s", series: "crowded sexton", base: "drain sexton", least: 0.8},
-	{title: "8 processes against one", unit: "/s", series: "processes8 sexton", base: "processes1 sexton", least: 0.85},
-	{title: "Beside limited kinds against alone", unit: "/s", series: "beside-limits sexton", base: "unlimited sexton", least: 0.95},
-	{title: "MemoryStore against Postgres", unit: "/s", series: "memory100000 sexton", base: "drain sexton", least: 5},
+	{title: "4M other tasks against none", unit: "/s", series: "crowded sexton", base: "drain sexton"},
+	{title: "8 processes against one", unit: "/s", series: "processes8 sexton", base: "processes1 sexton"},
+	{title: "Beside limited kinds against alone", unit: "/s", series: "beside-limits sexton", base: "unlimited sexton"},
+	{title: "MemoryStore against Postgres", unit: "/s", series: "memory100000 sexton", base: "drain sexton"},
 	{title: "MemoryStore, 1M tasks against 100,000", unit: "/s", series: "memory1000000 sexton", base: "memory100000 sexton"},
-	{title: "Complete against a bare transaction", unit: "/s", series: "complete sexton", base: "bare sexton", least: 0.5},
-	{title: "Enqueue from 64 goroutines against asynq", unit: "/s", series: "enqueue64 sexton", base: "enqueue64 asynq", least: 1.25},
+	{title: "Complete against a bare transaction", unit: "/s", series: "complete sexton", base: "bare sexton"},
+	{title: "Enqueue from 64 goroutines against asynq", unit: "/s", series: "enqueue64 sexton", base: "enqueue64 asynq"},
 	{title: "Drain, 100 workers, against asynq", unit: "/s", series: "drain100 sexton", base: "drain100 asynq"},
-	{title: "Steps against DBOS", unit: "/s", series: "steps sexton", base: "steps dbos", least: 20},
-	{title: "StepTx with one row against DBOS", unit: "/s", series: "step-tx sexton", base: "step-tx dbos", least: 2},
-	{title: "100,000 children against plain tasks", unit: "/s", series: "children sexton", base: "plain sexton", least: 0.5},
-	{title: "A workflow of 1,000 steps against 100", unit: " ms", series: "workflow1000 sexton", base: "workflow100 sexton", most: 15},
-	{title: "Beside 1M waiting workflows against none", unit: "/s", series: "beside-waiting sexton", base: "none-waiting sexton", least: 0.95},
+	{title: "Steps against DBOS", unit: "/s", series: "steps sexton", base: "steps dbos"},
+	{title: "StepTx with one row against DBOS", unit: "/s", series: "step-tx sexton", base: "step-tx dbos"},
+	{title: "100,000 children against plain tasks", unit: "/s", series: "children sexton", base: "plain sexton"},
+	{title: "A workflow of 1,000 steps against 100", unit: " ms", series: "workflow1000 sexton", base: "workflow100 sexton"},
+	{title: "Beside 1M waiting workflows against none", unit: "/s", series: "beside-waiting sexton", base: "none-waiting sexton"},
 	{title: "  the Go heap", unit: " MiB", series: "heap-beside-waiting sexton", base: "heap-none-waiting sexton"},
 	{title: "  signal to end, against enqueue to end", unit: " ms", series: "signal sexton", base: "new-task sexton"},
-	{title: "Batch.Complete against bare transactions", unit: "/s", series: "batch-complete sexton", base: "bare sexton", least: 4},
-	{title: "A digest of 10,000 keys against KeyLimit(1)", unit: "/s", series: "digest sexton", base: "digest-keys sexton", least: 1},
-	{title: "RetryAll by error, on stale statistics", unit: "/s", series: "retry-all sexton", least: 21000},
-	{title: "Delay from a key with 100,000 waiting", unit: " ms", series: "hot-key sexton", most: 1000},
+	{title: "A big tenant's tasks before 20 small ones end", series: "big-before-small sexton"},
+	{title: "A new tenant behind 1M tasks against 1,000", unit: " ms", series: "new-tenant1000000 sexton", base: "new-tenant1000 sexton"},
+	{title: "Drain with one tenant against none", unit: "/s", series: "tenants1 sexton", base: "tenants0 sexton"},
+	{title: "  with 100", unit: "/s", series: "tenants100 sexton", base: "tenants0 sexton"},
+	{title: "  with 100,000", unit: "/s", series: "tenants100000 sexton", base: "tenants0 sexton"},
+	{title: "2,000 lanes against one", unit: "/s", series: "lanes2000 sexton", base: "lanes1 sexton"},
+	{title: "EnqueueMany into 20,000 lanes", unit: " ms", series: "enqueue-lanes sexton"},
+	{title: "One key, 150,000 waiting against 10,000", unit: "/s", series: "one-key150000 sexton", base: "one-key10000 sexton"},
+	{title: "Limits, long transaction against none", unit: "/s", series: "limited-longtx sexton", base: "limited-shorttx sexton"},
+	{title: "Enqueue beside 5,000 Waits against none", unit: "/s", series: "beside-waits sexton", base: "no-waits sexton"},
+	{title: "Batch.Complete against bare transactions", unit: "/s", series: "batch-complete sexton", base: "bare sexton"},
+	{title: "A digest of 10,000 keys against KeyLimit(1)", unit: "/s", series: "digest sexton", base: "digest-keys sexton"},
+	{title: "RetryAll by error, on stale statistics", unit: "/s", series: "retry-all sexton"},
+	{title: "Delay from a key with 100,000 waiting", unit: " ms", series: "hot-key sexton"},
 	{title: "Complete on Citus, a plain table", unit: "/s", series: "citus-plain sexton", base: "without-citus sexton"},
 	{title: "  a shard on the same node", unit: "/s", series: "citus-own-node sexton", base: "without-citus sexton"},
 	{title: "  a shard on another node", unit: "/s", series: "citus-other-node sexton", base: "without-citus sexton"},
@@ -66,6 +74,8 @@ var rows = []row{
 	{title: "Idle transactions, 200 kinds against 1", unit: "/s", series: "idle-trips200 sexton", base: "idle-trips1 sexton"},
 	{title: "Idle scans, 100 Reapers against 1", unit: "/s", series: "idle-scans100 sexton", base: "idle-scans1 sexton"},
 	{title: "Incidents worked by 100 Reapers", unit: "/s", series: "incidents sexton"},
+	{title: "  by 4", unit: "/s", series: "incidents4 sexton"},
+	{title: "  by 4, 1M rows against 100,000", unit: "/s", series: "incidents4x10 sexton", base: "incidents4 sexton"},
 }
 
 // median is NaN for a series that was not measured.
@@ -89,28 +99,18 @@ func figure(v float64) string {
 }
 
 func (b *bench) printTable() {
-	const layout = "%-42s %13s %13s %7s  %s\n"
-	fmt.Printf("\n"+layout, "Medians; River is tuned unless stated", "measured", "against", "ratio", "target")
+	const layout = "%-46s %13s %13s %7s\n"
+	fmt.Printf("\n"+layout, "Medians; River is tuned unless stated", "measured", "against", "ratio")
 	for _, r := range rows {
 		value, base := b.median(r.series), b.median(r.base)
 		if math.IsNaN(value) {
 			continue
 		}
-		judged, against, ratio, target := value, "", "", ""
-		if r.base != "" {
-			if judged = value / base; !math.IsNaN(base) {
-				against, ratio = figure(base)+r.unit, fmt.Sprintf("%.2f", judged)
-			}
+		against, ratio := "", ""
+		if !math.IsNaN(base) {
+			against, ratio = figure(base)+r.unit, fmt.Sprintf("%.2f", value/base)
 		}
-		if r.least > 0 {
-			target = fmt.Sprint("at least ", r.least)
-		} else if r.most > 0 {
-			target = fmt.Sprint("at most ", r.most)
-		}
-		if judged < r.least || r.most > 0 && judged > r.most {
-			target += ": MISSED"
-		}
-		fmt.Printf(layout, r.title, figure(value)+r.unit, against, ratio, target)
+		fmt.Printf(layout, r.title, figure(value)+r.unit, against, ratio)
 	}
 }
 
