@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/sexton/sexton/store"
 )
 
@@ -57,42 +55,26 @@ func (s *Store) StepIncident(ctx context.Context, req store.StepIncidentRequest)
 	return reply.incident, nil
 }
 
+// stepIncidents goes by watches and keys, so that batches which meet do not deadlock.
 func (s *Store) stepIncidents(ctx context.Context, reqs []store.StepIncidentRequest) ([]stepReply, error) {
-	compare := func(a, b *store.StepIncidentRequest) int {
+	order := sortedPositions(reqs, func(a, b *store.StepIncidentRequest) int {
 		return cmp.Or(strings.Compare(a.Watch, b.Watch), strings.Compare(a.Key, b.Key))
+	})
+	steps := SQL(`select verdict, `+incidentFields+` from (select verdict, (incident).* from sexton.step_incidents($1, $2, $3, $4, $5, $6)) s`,
+		Column(order, func(i *int) string { return reqs[*i].Watch }),
+		Column(order, func(i *int) string { return reqs[*i].Key }),
+		Column(order, func(i *int) int64 { return reqs[*i].Hold.Seq }),
+		Column(order, func(i *int) int64 { return reqs[*i].Hold.Token }),
+		Column(order, func(i *int) string { return string(reqs[*i].Step) }),
+		Column(order, func(i *int) string { return reqs[*i].Error }))
+	var sorted []stepReply
+	err := s.schema.Run(ctx, s.recordPool(), Write,
+		Collect(steps, &sorted, func(r *stepReply) []any { return append([]any{&r.verdict}, incidentColumns(&r.incident)...) }))
+	replies := make([]stepReply, len(reqs))
+	for i, reply := range sorted {
+		replies[order[i]] = reply
 	}
-	replies, order := make([]stepReply, len(reqs)), sortedPositions(reqs, compare)
-	// One statement can change a row only once, so a second step of one incident starts another.
-	var statements []Statement
-	for start, end := 0, 1; end <= len(order); end++ {
-		if end == len(order) || compare(&reqs[order[end-1]], &reqs[order[end]]) == 0 {
-			statements, start = append(statements, stepStatement(reqs, order[start:end], replies)), end
-		}
-	}
-	return replies, s.schema.Run(ctx, s.recordPool(), Write, statements...)
-}
-
-// stepStatement sends the requests at these positions, and puts their replies at the same ones.
-func stepStatement(reqs []store.StepIncidentRequest, positions []int, replies []stepReply) Statement {
-	statement := SQL(`select n, verdict, `+incidentFields+` from (select n, verdict, (incident).* from sexton.step_incidents($1, $2, $3, $4, $5, $6)) s`,
-		Column(positions, func(i *int) string { return reqs[*i].Watch }),
-		Column(positions, func(i *int) string { return reqs[*i].Key }),
-		Column(positions, func(i *int) int64 { return reqs[*i].Hold.Seq }),
-		Column(positions, func(i *int) int64 { return reqs[*i].Hold.Token }),
-		Column(positions, func(i *int) string { return string(reqs[*i].Step) }),
-		Column(positions, func(i *int) string { return reqs[*i].Error }))
-	statement.Read = func(rows pgx.Rows) error {
-		var (
-			n     int
-			reply stepReply
-		)
-		_, err := pgx.ForEachRow(rows, append([]any{&n, &reply.verdict}, incidentColumns(&reply.incident)...), func() error {
-			replies[positions[n-1]] = reply
-			return nil
-		})
-		return err
-	}
-	return statement
+	return replies, err
 }
 
 // ReviewIncidents implements [store.Store]. A large review takes several transactions, so

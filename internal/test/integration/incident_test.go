@@ -145,7 +145,12 @@ func TestIncidentCallsCostWhatTheyTouchAndNotWhatIsOpen(t *testing.T) {
 		})
 		return work
 	}
-	few := round(0) // the plans are made on empty tables
+	open(50, 55)
+	_, err = db.Store.Change(ctx, store.ChangeRequest{Action: store.Cancel, IDs: []string{"1", "2", "3", "4", "5"}})
+	require.NoError(t, err)
+	_, err = db.Pool.Exec(ctx, `analyze`)
+	require.NoError(t, err)
+	few := round(0) // the plans are made while the statistics say that the tables are tiny
 	open(100, 5100)
 	for what, tuples := range round(20) {
 		assert.Less(t, tuples, 2*few[what]+50, what)

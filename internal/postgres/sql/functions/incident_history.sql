@@ -50,13 +50,13 @@ begin
 end $$;
 
 -- Makes past incidents of current ones that the caller has locked, with one more event if a type is given.
-create or replace function sexton.retire_incidents(the_watch text, keys text[], event_type text, who text, why text)
+create or replace function sexton.retire_incidents(locked tid[], event_type text, who text, why text)
 returns void language plpgsql as $$
 declare
     moment timestamptz := clock_timestamp();
 begin
     with gone as (
-        delete from sexton.incident i using sexton.incident_keys(the_watch, keys) k where i.watch = k.watch and i.key = k.key
+        delete from sexton.incident i where ctid = any (locked)
         returning case when status = 'open' then coalesce(sexton.after_its_task(i), i) else i end as incident
     )
     insert into sexton.past_incident (over_at, opened_at, seen_at, ended_at, calls, budget, watch, key, status, task_id, payload,
@@ -71,18 +71,20 @@ end $$;
 create or replace function sexton.clear_incidents(the_watch text, keys text[], task_ids text[], who text, why text)
 returns integer language plpgsql as $$
 declare
+    locked  tid[] := sexton.lock_incidents(the_watch, keys);
     cleared text[];
+    the_key text;
 begin
-    cleared := array(
-        select i.key from sexton.incident_keys(the_watch, keys) join sexton.incident i using (watch, key)
-        where task_id = task_ids[array_position(keys, i.key)] and (sexton.after_its_task(i)).key is not null
-        for update of i);
-    if cardinality(cleared) > 0 then
-        perform sexton.retire_incidents(the_watch, cleared, 'cleared', who, why);
-        -- A watch that was removed makes no more reviews.
-        delete from sexton.incident_to_review r using sexton.incident_keys(the_watch, cleared) k where r.watch = k.watch and r.key = k.key;
-        perform sexton.record_operation('clear', 'incident', cleared, the_watch, who, why);
+    select array_agg(ctid), array_agg(key) into locked, cleared from sexton.incident i
+    where ctid = any (locked) and task_id = task_ids[array_position(keys, key)] and (sexton.after_its_task(i)).key is not null;
+    if cleared is null then
+        return 0;
     end if;
+    perform sexton.retire_incidents(locked, 'cleared', who, why);
+    foreach the_key in array cleared loop -- a watch that was removed makes no more reviews
+        delete from sexton.incident_to_review where watch = the_watch and key = the_key;
+    end loop;
+    perform sexton.record_operation('clear', 'incident', cleared, the_watch, who, why);
     return cardinality(cleared);
 end $$;
 

@@ -1,11 +1,13 @@
 -- Opening incidents, moving them on, and noting their ends. Each function locks
 -- incidents in the order of their keys, so that calls which meet do not deadlock.
 
--- Pairs a watch with each key, in the order of the keys. A join with this probes the primary key for each. Given
--- "watch = ... and key = any (...)", a planner that takes the table for small would walk the whole watch.
-create or replace function sexton.incident_keys(the_watch text, keys text[]) returns table (watch text, key text) language plpgsql rows 10 as $$
+-- Locks the current incidents of these keys, and returns where their rows are. Later statements find them by that alone:
+-- given the keys, a planner that takes the table for small would walk all of it, and compare each row with each key.
+create or replace function sexton.lock_incidents(the_watch text, keys text[]) returns tid[] language plpgsql as $$
 begin
-    return query select distinct the_watch, k collate "C" from unnest(keys) k order by 2;
+    return array(
+        select i.ctid from (select distinct k collate "C" as k from unnest(keys) k order by 1) sorted,
+        lateral (select ctid from sexton.incident where watch = the_watch and key = sorted.k for update) i);
 end $$;
 
 -- Carries out store.OpenIncidentsRequest but for the tasks. It returns the positions
@@ -19,6 +21,8 @@ declare
     moment    timestamptz := clock_timestamp();
     positions integer[]; -- of the findings that change anything, in the order of their keys
     ended     text[];    -- the keys whose incident may give way to a new one
+    locked    tid[];
+    p         integer;
     opened    integer[]; -- these three hold positions too
     resumed   integer[];
     recurring integer[];
@@ -28,10 +32,12 @@ begin
     end if;
 
     -- While a backlog lasts, most rows are found again with their task still waiting. Those cost one read, and no write.
-    select array_agg(n order by keys[n] collate "C"), array_agg(i.key) filter (where i.key is not null and reopen or i.ended_at <= read_at)
+    select array_agg(n order by keys[n] collate "C"), array_agg(i.key) filter (where i.key is not null and (reopen or i.is_over))
     into positions, ended
     from generate_subscripts(keys, 1) n
-    left join lateral (select key, seen_at, ended_at from sexton.incident where watch = the_watch and key = keys[n] limit 1) i on true
+    left join lateral (
+        select key, seen_at, ended_at, ended_at <= read_at and (status = 'resolved' or recovered_at <= read_at) as is_over
+        from sexton.incident where watch = the_watch and key = keys[n] limit 1) i on true
     where i.key is null or reopen or i.ended_at is not null or seen_within = 0 or i.seen_at <= moment - sexton.micros(seen_within)
        or (select true from sexton.incident_to_review where watch = the_watch and key = keys[n] limit 1);
     if positions is null then
@@ -39,15 +45,14 @@ begin
     end if;
 
     if ended is not null then
-        ended := array(
-            select i.key from sexton.incident_keys(the_watch, ended) join sexton.incident i using (watch, key)
-            where case
-                when if_task <> '' then task_id = if_task and (sexton.after_its_task(i)).status = if_status
-                when reopen and (sexton.after_its_task(i)).key is not null then true
-                else ended_at <= read_at and (status = 'resolved' or recovered_at <= read_at)
-            end
-            for update of i);
-        perform sexton.retire_incidents(the_watch, ended, null, null, null);
+        locked := sexton.lock_incidents(the_watch, ended);
+        select array_agg(ctid), array_agg(key) into locked, ended from sexton.incident i
+        where ctid = any (locked) and case
+            when if_task <> '' then task_id = if_task and (sexton.after_its_task(i)).status = if_status
+            when reopen and (sexton.after_its_task(i)).key is not null then true
+            else ended_at <= read_at and (status = 'resolved' or recovered_at <= read_at)
+        end;
+        perform sexton.retire_incidents(locked, null, null, null);
     end if;
     if if_task <> '' then
         positions := array(select n from unnest(positions) n where keys[n] = any (ended));
@@ -73,11 +78,11 @@ begin
     into opened, resumed, recurring
     from placed;
 
-    if resumed is not null then
-        update sexton.incident set status = 'open', ended_at = null, task_id = task_ids[n], payload = payloads[n],
-            history = sexton.add_incident_event(history, 'found_again', moment, task_ids[n], calls)
-        from (select n, the_watch as of_watch from unnest(resumed) n offset 0) r where watch = r.of_watch and key = keys[n];
-    end if;
+    foreach p in array coalesce(resumed, '{}') loop
+        update sexton.incident set status = 'open', ended_at = null, task_id = task_ids[p], payload = payloads[p],
+            history = sexton.add_incident_event(history, 'found_again', moment, task_ids[p], calls)
+        where watch = the_watch and key = keys[p];
+    end loop;
     if opened is not null then
         insert into sexton.tally (n, kind, queue, was, state, reason) values (cardinality(opened), the_watch, '', '', '', 'opened');
         if reopen then
@@ -93,52 +98,45 @@ begin
     return coalesce(opened || resumed, '{}');
 end $$;
 
--- Carries out store.StepIncidentRequests that are in the order of their watches and keys, with none twice. It returns a row for
--- each, in any order. The verdict is 'lost' if the hold is gone or the budget is spent, 'unknown' if the task is not the
--- incident's, and otherwise 'ok', with the incident as it then is.
+-- Carries out store.StepIncidentRequests that are in the order of their watches and keys, and returns a row for each. The verdict is
+-- 'lost' if the hold is gone or the budget is spent, 'unknown' if the task is not the incident's, and otherwise 'ok', with the incident as it then is.
 create or replace function sexton.step_incidents(watches text[], keys text[], seqs bigint[], tokens bigint[], steps text[], errors text[])
-returns table (n integer, verdict text, incident sexton.incident) language plpgsql as $$
+returns table (verdict text, incident sexton.incident) language plpgsql as $$
 declare
     moment timestamptz := clock_timestamp();
     -- The ID of each request's task, or null if its hold is gone. The lock keeps the hold until the commit.
     ids text[] := array(
         select (select (select id from sexton.task where seq = r.seq) from sexton.running r where seq = seqs[i] and token = tokens[i] for key share)
         from generate_subscripts(seqs, 1) i);
-    result    record;
-    unchanged integer[] := array(select generate_subscripts(seqs, 1));
+    leads_to text; -- the new status, or null if that stays
+    event    text;
+    spent    integer;
+    message  text;
 begin
-    for result in
-        update sexton.incident i set ended_at = null, (status, calls, abandoned_at, cause, history) = (
-            select coalesce(case step when 'begin' then 'open' when 'call' then 'open' when 'resolve' then 'resolved' when 'abandon' then 'abandoned' end, i.status),
-                new_calls,
-                case step when 'abandon' then moment else i.abandoned_at end,
-                case step when 'abandon' then left(errors[p], 1000) else i.cause end,
-                case when step in ('', 'begin') then i.history else sexton.add_incident_event(i.history,
-                    case step when 'call' then 'called' when 'resolve' then 'resolved' when 'abandon' then 'abandoned' else step end,
-                    moment, i.task_id, new_calls, case when step in ('abandon', 'decide_failed', 'call_failed') then errors[p] end) end
-            from (select case when i.status = 'abandoned' then '' else steps[p] end as step) s, -- an abandoned incident ignores all steps
-                lateral (select i.calls + (step = 'call')::integer as new_calls) c)
-        from generate_subscripts(seqs, 1) p
-        where i.watch = watches[p] and i.key = keys[p] and i.task_id = ids[p]
-          and (steps[p] <> 'call' or i.calls < i.budget or i.status = 'abandoned')
-        returning p, i
-    loop
-        n := result.p;
-        incident := result.i;
+    for p in 1 .. cardinality(seqs) loop
+        leads_to := case steps[p] when 'begin' then 'open' when 'call' then 'open' when 'resolve' then 'resolved' when 'abandon' then 'abandoned' end;
+        event := case steps[p] when 'begin' then null when 'call' then 'called' else coalesce(leads_to, steps[p]) end;
+        spent := (steps[p] = 'call')::integer;
+        message := case when steps[p] in ('abandon', 'decide_failed', 'call_failed') then left(errors[p], 1000) end;
         verdict := 'ok';
-        unchanged[n] := null;
-        if incident.abandoned_at = moment then
-            insert into sexton.alert (type, task_id, watch, key, error)
-            values ('incident_abandoned', incident.task_id, incident.watch, incident.key, incident.cause);
-            insert into sexton.tally (n, kind, queue, was, state, reason) values (1, incident.watch, '', '', '', 'abandoned');
-        end if;
-        return next;
-    end loop;
 
-    incident := null;
-    foreach n in array array_remove(unchanged, null) loop
-        verdict := case when ids[n] is null or exists (select from sexton.incident where watch = watches[n] and key = keys[n] and task_id = ids[n])
-            then 'lost' else 'unknown' end;
+        update sexton.incident i set ended_at = null, status = coalesce(leads_to, status), calls = calls + spent,
+            abandoned_at = case leads_to when 'abandoned' then moment end, cause = case leads_to when 'abandoned' then message end,
+            history = case when event is null then history else sexton.add_incident_event(history, event, moment, task_id, calls + spent, message) end
+        where watch = watches[p] and key = keys[p] and task_id = ids[p] and status <> 'abandoned' and calls + spent <= budget
+        returning i.* into incident;
+
+        if not found then -- an abandoned incident ignores all steps
+            update sexton.incident i set ended_at = null where watch = watches[p] and key = keys[p] and task_id = ids[p] and status = 'abandoned'
+            returning i.* into incident;
+            if not found then
+                verdict := case when ids[p] is null or exists (select from sexton.incident where watch = watches[p] and key = keys[p] and task_id = ids[p])
+                    then 'lost' else 'unknown' end;
+            end if;
+        elsif leads_to = 'abandoned' then
+            insert into sexton.alert (type, task_id, watch, key, error) values ('incident_abandoned', ids[p], watches[p], keys[p], message);
+            insert into sexton.tally (n, kind, queue, was, state, reason) values (1, watches[p], '', '', '', 'abandoned');
+        end if;
         return next;
     end loop;
 end $$;
@@ -155,18 +153,22 @@ end $$;
 -- Each end is stamped after the task was seen to have ended. A row that is read after that stamp therefore shows whatever the task committed.
 create or replace function sexton.stamp_incident_ends(the_watch text, after text, most integer) returns text language plpgsql as $$
 declare
-    keys text[] := array(select key from sexton.incident_to_review where watch = the_watch and key > after order by key limit most);
+    keys   text[];
+    notes  tid[];
+    locked tid[];
 begin
-    if cardinality(keys) = 0 then
+    select array_agg(key order by key),
+        array_agg(ctid) filter (where not keep or (select true from sexton.incident where watch = the_watch and key = r.key) is null)
+    into keys, notes
+    from (select ctid, key, keep from sexton.incident_to_review where watch = the_watch and key > after order by key limit most) r;
+    if keys is null then
         return null;
     end if;
-    perform from sexton.incident_keys(the_watch, keys) join sexton.incident i using (watch, key) for update of i;
-    delete from sexton.incident_to_review r using sexton.incident_keys(the_watch, keys) k
-    where r.watch = k.watch and r.key = k.key and not (keep and (select true from sexton.incident where watch = r.watch and key = r.key) is not null);
+    locked := sexton.lock_incidents(the_watch, keys);
+    delete from sexton.incident_to_review where ctid = any (notes);
     update sexton.incident i set ended_at = clock_timestamp(), status = (ended).status, history = (ended).history
-    from (select sexton.after_its_task(c) as ended from sexton.incident_keys(the_watch, keys) join sexton.incident c using (watch, key)
-          where ended_at is null offset 0) e
-    where i.watch = (ended).watch and i.key = (ended).key;
+    from (select ctid, sexton.after_its_task(c) as ended from sexton.incident c where ctid = any (locked) and ended_at is null offset 0) e
+    where i.ctid = e.ctid and (ended).key is not null;
     return case when cardinality(keys) = most then keys[most] end;
 end $$;
 
@@ -175,21 +177,20 @@ create or replace function sexton.forget_incidents(the_watch text, forget timest
 returns boolean language plpgsql as $$
 declare
     moment    timestamptz := clock_timestamp();
-    kept      text[];
-    forgotten text[];
+    kept      tid[];
+    forgotten tid[];
 begin
-    select array_agg(key) filter (where keep), array_agg(key) filter (where not keep) into kept, forgotten
+    select array_agg(ctid) filter (where keep), array_agg(ctid) filter (where not keep) into kept, forgotten
     from (
-        select key, keep_abandoned and status = 'abandoned' as keep from sexton.incident i
+        select ctid, keep_abandoned and status = 'abandoned' as keep from sexton.incident i
         where watch || '' = the_watch and ended_at <= forget and recovered_at is null and seen_at < forget
           and (status = 'compensated' or (sexton.after_its_task(i)).key is not null) -- a task that is done cannot be retried
         limit most for update skip locked) recovered;
-    if kept is not null then
-        update sexton.incident i set recovered_at = moment, history = sexton.add_incident_event(history, 'recovered', moment, task_id, calls)
-        from sexton.incident_keys(the_watch, kept) k where i.watch = k.watch and i.key = k.key;
+    if kept is null and forgotten is null then
+        return false;
     end if;
-    if forgotten is not null then
-        perform sexton.retire_incidents(the_watch, forgotten, 'recovered', null, null);
-    end if;
-    return coalesce(cardinality(kept || forgotten), 0) = most;
+    update sexton.incident set recovered_at = moment, history = sexton.add_incident_event(history, 'recovered', moment, task_id, calls)
+    where ctid = any (kept);
+    perform sexton.retire_incidents(forgotten, 'recovered', null, null);
+    return cardinality(kept || forgotten) = most;
 end $$;

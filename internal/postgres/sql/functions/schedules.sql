@@ -31,12 +31,16 @@ create or replace function sexton.fire_schedules(
     names text[], versions bigint[], states bytea[], dues timestamptz[], task_ends integer[], tasks sexton.new_tasks
 ) returns integer language plpgsql as $$
 declare
-    moves integer[] := array(
-        select i from generate_subscripts(names, 1) i,
-        lateral (select from sexton.schedule where name = names[i] and version = versions[i] for update skip locked) s);
+    moves  integer[];
+    locked tid[]; -- the update goes by these, since on stale statistics a join by name would walk every schedule
 begin
-    update sexton.schedule set version = nextval('sexton.schedule_version'), state = states[i], due = dues[i]
-    from unnest(moves) i where name = names[i];
+    select array_agg(i), array_agg(s.ctid) into moves, locked from generate_subscripts(names, 1) i,
+    lateral (select ctid from sexton.schedule where name = names[i] and version = versions[i] for update skip locked) s;
+    if moves is null then
+        return 0;
+    end if;
+    update sexton.schedule s set version = nextval('sexton.schedule_version'), state = states[i], due = dues[i]
+    from unnest(moves, locked) m(i, place) where s.ctid = m.place;
     perform sexton.add_tasks(tasks, positions => array(
         select generate_series(coalesce(task_ends[i - 1], 0) + 1, task_ends[i]) from unnest(moves) i));
     return cardinality(moves);
