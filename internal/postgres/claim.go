@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -29,16 +30,13 @@ type claim struct {
 
 func (c *claim) statements() (statements []Statement) {
 	const (
-		release = `select sexton.release_held(jsonb_populate_record(null::sexton.held_under, $1::jsonb), $2)`
+		release = `select sexton.release_held(jsonb_populate_record(null::sexton.held_under, $1::jsonb), $2, $3)`
 		unpark  = `select case when sexton.unpark_freed($1, $2) then now() end`
 	)
 	c.report.released = make([]bool, len(c.plan.release))
 	for i, old := range c.plan.release {
-		var keyLimit int32
-		if h := c.offer.handlers[old.Kind]; h != nil {
-			keyLimit = int32(h.KeyLimit)
-		}
-		statements = append(statements, SQL(release, toJSON(old), keyLimit).Into(&c.report.released[i]))
+		h := cmp.Or(c.offer.handlers[old.Kind], new(store.Handler))
+		statements = append(statements, SQL(release, toJSON(old), int32(h.KeyLimit), h.BatchWait.Microseconds()).Into(&c.report.released[i]))
 	}
 	if len(c.plan.unpark) > 0 {
 		statements = append(statements, SQL(unpark, c.plan.unpark, c.plan.freedSince).Into((*Time)(&c.report.unparkedAt)))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sexton/sexton"
 	"github.com/sexton/sexton/internal/test/pgtest"
+	"github.com/sexton/sexton/store"
 )
 
 type choreBatch = sexton.Batch[string]
@@ -72,6 +73,19 @@ func TestBatchWritesEachRowOnceAroundABadRowAndACancel(t *testing.T) {
 			require.JSONEq(t, `"251"`, string(ended(t, operator, "251").Result))
 		})
 	}
+}
+
+func TestShorterWaitReachesMoreTasksThanOneExchangeBringsBack(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t)
+	enqueueFlow(t, newScheduler(t, db.Store, sexton.Config{}), 10_500, numberedBy(sexton.Key, 2))
+	for i, wait := range []time.Duration{2 * time.Hour, time.Hour} {
+		c := newClaimant(t, db.Store, strconv.Itoa(i), store.Handler{Kind: flowJob.Name(), BatchSize: 10_000, BatchWait: wait})
+		for exchanges := 0; c.claim(t, 10).Next < time.Minute; exchanges++ {
+			require.Less(t, exchanges, 10, "it puts off and brings back the same tasks again and again")
+		}
+	}
+	require.Zero(t, db.count(t, `select count(*) from sexton.ready where due > now() + interval '1 hour'`))
 }
 
 func TestBatchCompleteSQLLeavesOutTheFailedAndIsNeverDoneWithoutItsWrites(t *testing.T) {

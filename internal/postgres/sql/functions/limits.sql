@@ -128,36 +128,39 @@ begin
         select kind from kinds where kind is not null), '-infinity');
 end $$;
 
--- Brings back what was set aside under the limits in old, for a worker that has looser ones and this limit
--- for each key. Claims set aside again what they must. It reports whether it is done, or needs another call.
-create or replace function sexton.release_held(old sexton.held_under, new_key_limit integer) returns boolean language plpgsql as $$
+-- Brings back what was set aside under the limits in old, for a worker that has looser ones, with this limit for each key and this
+-- wait for a batch. Claims set aside again what they must. It reports whether it is done, or needs another call.
+create or replace function sexton.release_held(old sexton.held_under, new_key_limit integer, new_batch_wait bigint) returns boolean language plpgsql as $$
 declare
     most    constant integer := 10000;
     moment  timestamptz := clock_timestamp();
-    row_ids tid[] := '{}';
+    parked  tid[] := '{}';
+    put_off tid[] := '{}';
 begin
     if not sexton.take_gate(old.kind) then
         return false;
     end if;
     if old.key_limit > 0 and new_key_limit = 0 then
-        row_ids := array(select ctid from sexton.ready where kind = old.kind and due is null order by key limit most for update skip locked);
+        parked := array(select ctid from sexton.ready where kind = old.kind and due is null order by key limit most for update skip locked);
     elsif old.key_limit > 0 and new_key_limit > old.key_limit then
         insert into sexton.freed (key_limit, kind, keys)
-        with recursive parked(key) as (
+        with recursive keys(key) as (
             select min(key) from sexton.ready where kind = old.kind and due is null
             union all
-            select (select min(key) from sexton.ready where kind = old.kind and due is null and key > p.key) from parked p where p.key is not null
+            select (select min(key) from sexton.ready where kind = old.kind and due is null and key > p.key) from keys p where p.key is not null
         )
-        select new_key_limit, old.kind, array_agg(key) from parked where key is not null having count(*) > 0;
+        select new_key_limit, old.kind, array_agg(key) from keys where key is not null having count(*) > 0;
     end if;
     if old.batch_wait > 0 then
-        row_ids := row_ids || array(
-            select ctid from sexton.ready where kind = old.kind and due > moment and due_since is not null limit most for update skip locked);
+        put_off := array(
+            select ctid from sexton.ready where kind = old.kind and due > moment and due - sexton.micros(old.batch_wait) = due_since
+            limit most for update skip locked);
     end if;
-    perform sexton.return_to_lanes(row_ids),
+    perform sexton.return_to_lanes(parked || put_off),
         sexton.release_turns(array(select ctid from sexton.turn where kind = old.kind and held is not null for update skip locked));
 
-    if cardinality(row_ids) >= most then
+    -- Under the same wait, another call would meet the tasks that claims have put off again. The rest start when their wait ends.
+    if cardinality(parked) = most or cardinality(put_off) = most and new_batch_wait <> old.batch_wait then
         return false;
     end if;
     delete from sexton.held_under h where kind = old.kind and h = old;

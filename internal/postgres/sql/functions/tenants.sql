@@ -77,6 +77,7 @@ create or replace function sexton.begin_turns(w sexton.want, most integer, momen
 declare
     first sexton.turn[] := array(
         select t from sexton.turn t where kind = w.kind and queue = w.queue and rank = w.rank and due between w.due and moment
+          and (xmax = 0 or xmax <> all ((select sexton.open_transactions())::xid[]))
         order by due, from_due, from_seq limit most for update skip locked);
 begin
     more := cardinality(first) = most;
