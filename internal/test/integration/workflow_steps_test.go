@@ -339,6 +339,27 @@ func TestStepAfterCompleteDoesNotRun(t *testing.T) {
 	assert.Empty(t, notes.all(), "it could not have been recorded, nor tried again")
 }
 
+func TestHandlersShareTheCommitsOfTheirProgressAndSteps(t *testing.T) {
+	t.Parallel()
+	const handlers = 500
+	db := newDatabase(t)
+	far, proxy := db.behindProxy(t)
+	proxy.Slow(5*time.Millisecond, 0)
+	var running sync.WaitGroup
+	running.Add(handlers)
+	s := choreWorker(t, far.Store, sexton.Config{Lease: ampleLease, Workers: handlers}, func(ctx context.Context, task *choreTask) error {
+		running.Done()
+		running.Wait()
+		return errors.Join(task.SetProgress(ctx, 1, 2, ""), new(flowNotes).step(ctx, "step", nil))
+	})
+	enqueueChores(t, s, handlers, "")
+	awaitChoresDone(t, s, handlers)
+	for _, table := range []string{"sexton.progress", "sexton.step"} {
+		require.Equal(t, handlers, db.count(t, `select count(*) from `+table))
+		assert.Less(t, db.count(t, `select count(distinct xmin::text) from `+table), handlers/2, "commits that wrote to "+table)
+	}
+}
+
 // stepper runs a workflow of three steps. As the "old" process, it freezes itself in the second.
 var stepper = role("stepper", func(ctx context.Context, db database, args []string) error {
 	s, err := sexton.NewScheduler(db.Store, sexton.Config{Lease: ampleLease, Logger: quiet})
