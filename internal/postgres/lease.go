@@ -40,7 +40,7 @@ func (s *Store) shareLeaseCall(ctx context.Context, call leaseCall) ([]store.Lea
 	return s.leaseCalls.Do(ctx, &call, 0)
 }
 
-// With any, the plan goes by the index even if the table was small when it was analysed.
+// With any, the plan goes by the index even if the table was small when it was analyzed.
 const releaseLeases = `
 	update sexton.lease l set expires_at = least(l.expires_at, clock_timestamp())
 	from unnest($1, $2) r(name, token) where l.name = any ($1) and l.name = r.name and l.token = r.token`

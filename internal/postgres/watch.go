@@ -17,7 +17,7 @@ type watchState struct {
 
 // batchers returns the watchState, ready for use. New cannot do that, as it does not know where the Store will stand.
 func (s *Store) batchers() *watchState {
-	s.watchState.ready.Do(func() { s.advances.Send, s.incidentSteps.Send = s.advanceAll, s.stepIncidents })
+	s.ready.Do(func() { s.advances.Send, s.incidentSteps.Send = s.advanceAll, s.stepIncidents })
 	return &s.watchState
 }
 

@@ -41,13 +41,13 @@ func childRules() []rule {
 		{"a join of no children is done at once", func(e *env) {
 			w := e.start()
 			w.spawn("a", "")
-			e.Equal(store.StepDone, w.write("a", joinOf("kids")).State)
+			e.Equal(store.StepDone, w.write("a", joinKids()).State)
 		}},
 		{"the last child to end wakes its parent, which sees how each ended", func(e *env) {
 			w := e.start()
 			w.spawn("a", "crashed done deleted failed canceled", maxCrashes(1))
 			e.NoError(w.trySpawn("a", "others", tasks("other", queue("r"))))
-			w.waits("a", joinOf("kids"))
+			w.waits("a", joinKids())
 			e.Zero(e.get("a").RunAt)
 			e.crash("crashed")
 			w.claims("done deleted failed canceled")
@@ -60,13 +60,13 @@ func childRules() []rule {
 			e.change(store.Cancel, "canceled")
 			w.drains("a")
 			e.Equal("enqueued claimed waiting woken claimed", e.reasons("a"))
-			join := w.write("a", joinOf("kids"))
+			join := w.write("a", joinKids())
 			e.Equal([]any{store.StepDone, store.ChildCounts{Done: 2, Failed: 2, Canceled: 1}}, []any{join.State, join.Children})
 		}},
 		{"a child that ends between a join and its outcome wakes the parent", func(e *env) {
 			w := e.start()
 			w.spawn("a", "b")
-			w.write("a", joinOf("kids"))
+			w.write("a", joinKids())
 			w.claims("b")
 			w.settle("b", store.ReasonSucceeded)
 			w.drains("")
@@ -77,15 +77,15 @@ func childRules() []rule {
 		{"a superseded child counts as canceled", func(e *env) {
 			w := e.start()
 			w.spawn("a", "b", key("x"), debounced)
-			w.waits("a", joinOf("kids"))
+			w.waits("a", joinKids())
 			e.add("later", key("x"), debounced)
 			w.gets("later a")
-			e.Equal(store.ChildCounts{Canceled: 1}, w.write("a", joinOf("kids")).Children)
+			e.Equal(store.ChildCounts{Canceled: 1}, w.write("a", joinKids()).Children)
 		}},
 		{"a child that is retried is open again, but not once the join is done", func(e *env) {
 			w := e.start()
 			w.spawn("a", "b c")
-			w.waits("a", joinOf("kids"))
+			w.waits("a", joinKids())
 			w.claims("b c")
 			w.settle("b", store.ReasonPermanent)
 			w.drains("")
@@ -94,9 +94,9 @@ func childRules() []rule {
 			w.drains("b")
 			w.settle("b", store.ReasonSucceeded)
 			w.drains("a")
-			e.Equal(store.ChildCounts{Done: 1, Failed: 1}, w.write("a", joinOf("kids")).Children)
+			e.Equal(store.ChildCounts{Done: 1, Failed: 1}, w.write("a", joinKids()).Children)
 			e.change(store.Retry, "c")
-			e.Equal(store.ChildCounts{Done: 1, Failed: 1}, w.write("a", joinOf("kids")).Children)
+			e.Equal(store.ChildCounts{Done: 1, Failed: 1}, w.write("a", joinKids()).Children)
 			e.Equal(store.ChildCounts{Done: 1}, e.steps("a").Steps[0].Children)
 		}},
 		{"Prune leaves a child until its parent ends", func(e *env) {
@@ -152,7 +152,7 @@ func childRules() []rule {
 			e.Equal("canceled", e.states("c"))
 			w.gets("a b d")
 			e.Equal("enqueued claimed parent_ended retried claimed", e.reasons("d"))
-			e.Equal(store.StepWaiting, w.write("b", joinOf("kids")).State)
+			e.Equal(store.StepWaiting, w.write("b", joinKids()).State)
 		}},
 		{"a task that ends done leaves its children to run, also once it is deleted", func(e *env) {
 			w := e.family()
@@ -167,7 +167,7 @@ func childRules() []rule {
 			w := e.start()
 			children := strings.Fields(numbered("c", racers))
 			w.spawn("a", strings.Join(children, " "))
-			w.write("a", joinOf("kids"))
+			w.write("a", joinKids())
 			w.claims(strings.Join(children, " "))
 			outcomes := []store.Outcome{w.outcome("a", store.ReasonWaiting)}
 			for _, id := range children {
@@ -180,7 +180,7 @@ func childRules() []rule {
 			e.recover(10)
 			w.drains("a")
 			e.Equal("enqueued claimed waiting woken claimed", e.reasons("a"))
-			e.Equal(store.ChildCounts{Done: racers}, w.write("a", joinOf("kids")).Children)
+			e.Equal(store.ChildCounts{Done: racers}, w.write("a", joinKids()).Children)
 		}},
 	}
 }

@@ -34,8 +34,8 @@ func awaitSignal(name, signal string, timeout time.Duration) store.StepWrite {
 	return store.StepWrite{Name: name, Type: store.StepAwait, Subject: signal, For: timeout}
 }
 
-func joinOf(spawn string) store.StepWrite {
-	return store.StepWrite{Name: "join-" + spawn, Type: store.StepJoin, Subject: spawn}
+func joinKids() store.StepWrite {
+	return store.StepWrite{Name: "join-kids", Type: store.StepJoin, Subject: "kids"}
 }
 
 func (e *env) record(records ...store.Record) []store.Recorded {

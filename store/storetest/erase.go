@@ -81,12 +81,12 @@ func eraseRules() []rule {
 		{"a parent that stays sees an erased child as it ended, or as canceled", func(e *env) {
 			w := e.start()
 			w.spawn("a", "done running", key("x"))
-			w.waits("a", joinOf("kids"))
+			w.waits("a", joinKids())
 			w.claims("done running")
 			w.settle("done", store.ReasonSucceeded)
 			e.Equal(2, e.erase(store.EraseRequest{Key: "x"}))
 			w.gets("a")
-			e.Equal(store.ChildCounts{Done: 1, Canceled: 1}, w.write("a", joinOf("kids")).Children)
+			e.Equal(store.ChildCounts{Done: 1, Canceled: 1}, w.write("a", joinKids()).Children)
 		}},
 	}
 }

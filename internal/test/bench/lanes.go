@@ -44,7 +44,7 @@ func lanes(b *bench) {
 	}, ours)
 }
 
-// oneKey takes 1,000 tasks, one at a time, from the lines of a key on a database that was never analysed.
+// oneKey takes 1,000 tasks, one at a time, from the lines of a key on a database that was never analyzed.
 func oneKey(b *bench) {
 	for _, line := range []int{10_000, 150_000} {
 		b.each(func(t *trial) {

@@ -9,7 +9,7 @@
 //
 //	go run ./internal/test/chaos -duration 30s
 //	go run ./internal/test/chaos -tasks 1000000 -faults 2000 -fsync -rate 1500 -gap 400ms -timeout 1h
-//	go run ./internal/test/chaos -round-trip 5ms -pooler 10 -serializable -never-analysed
+//	go run ./internal/test/chaos -round-trip 5ms -pooler 10 -serializable -never-analyzed
 //	go run ./internal/test/chaos -citus worker -fsync
 //	go run ./internal/test/chaos -duration 10s -unfenced    # must fail
 //
@@ -44,7 +44,7 @@ type options struct {
 type conditions struct {
 	roundTrip                          time.Duration
 	bytesPerSecond, poolerSize         int
-	serializable, neverAnalysed, fsync bool
+	serializable, neverAnalyzed, fsync bool
 	citus                              string // a key of citusHomes, or empty
 }
 
@@ -65,7 +65,7 @@ func main() {
 	flag.IntVar(&o.bytesPerSecond, "bandwidth", 0, "bytes a second on each process's link (default no limit)")
 	flag.IntVar(&o.poolerSize, "pooler", 0, "put PgBouncer, in transaction mode, with this many server connections in front of the database")
 	flag.BoolVar(&o.serializable, "serializable", false, "make SERIALIZABLE the database's default")
-	flag.BoolVar(&o.neverAnalysed, "never-analysed", false, "turn autovacuum off, so that the planner has no statistics")
+	flag.BoolVar(&o.neverAnalyzed, "never-analyzed", false, "turn autovacuum off, so that the planner has no statistics")
 	flag.BoolVar(&o.fsync, "fsync", false, "turn fsync on, which makes commits as slow as in production")
 	flag.StringVar(&o.citus, "citus", "", "start three nodes of Citus, which must be installed, and keep the tasks on this `node`: coordinator or worker")
 	flag.Parse()

@@ -116,7 +116,7 @@ func (r *rig) run(ctx context.Context) (e *evidence, err error) {
 
 func (r *rig) startServers(ctx context.Context) (err error) {
 	// fsync changes only the timing here: a crash of the server's processes leaves the kernel's cache whole.
-	settings := map[string]string{"fsync": strconv.FormatBool(r.fsync), "autovacuum": strconv.FormatBool(!r.neverAnalysed),
+	settings := map[string]string{"fsync": strconv.FormatBool(r.fsync), "autovacuum": strconv.FormatBool(!r.neverAnalyzed),
 		"checkpoint_timeout": "30s", "max_connections": "200"}
 	if r.serializable {
 		settings["default_transaction_isolation"] = "serializable"

@@ -18,7 +18,7 @@ import (
 	"github.com/sexton/sexton/store/storetest"
 )
 
-// The tables are never analysed, and the pool has pgx's default query mode.
+// The tables are never analyzed, and the pool has pgx's default query mode.
 func TestConformance(t *testing.T) {
 	conformance{url: pgtest.URL(t), mode: pgx.QueryExecModeCacheStatement}.run(t)
 }

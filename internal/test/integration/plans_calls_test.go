@@ -258,7 +258,7 @@ func (m *callMeter) measureAll() map[string]tableWork {
 func TestNoCallCostsMoreThanItsWorkWithTenTimesTheData(t *testing.T) {
 	t.Parallel()
 	const small = 150
-	for name, statistics := range map[string]string{"never analysed": "select", "analysed before a burst": "analyze"} {
+	for name, statistics := range map[string]string{"never analyzed": "select", "analyzed before a burst": "analyze"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			db := newUnattendedDatabase(t)

@@ -42,7 +42,7 @@ func TestClaimsCostTheSameWithTenTimesTheBacklog(t *testing.T) {
 	db := newUnattendedDatabase(t)
 	one := connect(t, db.urlWith(t, "pool_max_conns", "1").String())
 	s := newScheduler(t, one.Store, sexton.Config{})
-	for _, statistics := range []string{"select 'never analysed'", "analyze sexton.ready, sexton.turn"} {
+	for _, statistics := range []string{"select 'never analyzed'", "analyze sexton.ready, sexton.turn"} {
 		for name, c := range claimCases {
 			c.terms.Kind = flowJob.Name()
 			var work [2]tableWork

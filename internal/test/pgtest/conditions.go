@@ -74,7 +74,7 @@ func Under(t testing.TB, databaseURL string, c Conditions) string {
 }
 
 // FreezeStatistics keeps autovacuum away from a schema's tables, so that the planner
-// goes on believing what it does now. On a new schema, the tables stay never analysed.
+// goes on believing what it does now. On a new schema, the tables stay never analyzed.
 func FreezeStatistics(t testing.TB, pool *pgxpool.Pool, schema string) {
 	t.Helper()
 	forEachTable(t, pool, schema, "alter table TABLE set (autovacuum_enabled = off);")
