@@ -35,6 +35,8 @@ const removeFence = `
 		select sexton.succeed(array_agg(seq order by seq), array_agg(token order by seq), null) from sexton.running where seq = any (seqs);
 		select ''
 	$$;
+	create or replace function sexton.complete_attempt(the_seq bigint, the_token bigint, result bytea) returns text language sql
+		return sexton.complete_attempts(array[the_seq], null, null);
 	alter function sexton.complete_step rename to fenced_step;
 	create function sexton.complete_step(bigint, bigint, text, bytea, bigint, text, bytea) returns text language plpgsql as $$
 	begin

@@ -72,15 +72,15 @@ func TestSearchesCostNoMoreThanTheTasksTheyPassOnStaleStatistics(t *testing.T) {
 				return len(page.Tasks), err
 			}
 		}
-		call("a page of failures", 100, listed(sexton.Filter{State: sexton.Failed, Error: "timeout"}))
-		call("a page of any state", 100, listed(sexton.Filter{Error: "timeout"}))
+		call("a page of failures", 100, listed(sexton.Filter{State: sexton.Failed, Error: "timeout", Loose: true}))
+		call("a page of any state", 100, listed(sexton.Filter{Error: "timeout", Loose: true}))
 		call("no match", 0, listed(sexton.Filter{State: sexton.Failed, Error: "declined"}))
-		call("count", failures, func() (int, error) { return s.Count(t.Context(), sexton.Filter{Error: "timeout"}) })
+		call("count", failures, func() (int, error) { return s.Count(t.Context(), sexton.Filter{Error: "timeout", Loose: true}) })
 		call("groups", 1, func() (int, error) {
 			groups, err := s.DeadLetters(t.Context())
 			return len(groups), err
 		})
-		call("retry", failures, func() (int, error) { return s.RetryAll(t.Context(), sexton.Filter{Error: "timeout"}) })
+		call("retry", failures, func() (int, error) { return s.RetryAll(t.Context(), sexton.Filter{Error: "timeout", Loose: true}) })
 		return work
 	}
 	small, large := measure(400), measure(4000)

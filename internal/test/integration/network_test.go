@@ -111,7 +111,7 @@ func TestCompleteWhoseReplyIsLostWritesOnce(t *testing.T) {
 	far, proxy := db.behindProxy(t)
 	s := newScheduler(t, db.Store, sexton.Config{})
 	id := enqueue(t, s, chore.With("", sexton.MaxAttempts(5)))
-	proxy.DropReply(".complete_attempts(") // the commit goes in the same request
+	proxy.DropReply(".complete_attempt(") // the commit goes in the same request
 	returned := make(chan error, 5)
 	worker := choreWorker(t, far.Store, sexton.Config{}, func(ctx context.Context, t *choreTask) error {
 		err := writeLedger(ctx, t)

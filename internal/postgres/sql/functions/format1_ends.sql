@@ -12,3 +12,8 @@ create or replace function sexton.bury(the_worker text) returns void language pl
 begin
     perform sexton.remove_worker(the_worker);
 end $$;
+
+create or replace function sexton.signal(word text) returns text language plpgsql as $$
+begin
+    return sexton.hint_word(word);
+end $$;

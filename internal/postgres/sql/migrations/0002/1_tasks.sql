@@ -37,7 +37,7 @@ create type sexton.lane_claim as (
 -- Ready rows that would start together, in the order of their seqs. The first is the batch's leader.
 create type sexton.batch as (row_ids tid[], seqs bigint[], bytes bigint);
 
-drop function sexton.admit, sexton.allowance, sexton.park, sexton.past, sexton.rivals;
+drop function sexton.admit, sexton.allowance, sexton.consecutive, sexton.park, sexton.past, sexton.rivals;
 
 -- A task to be added. It runs at run_at, or else delay from now, or else now.
 create type sexton.new_task as (
