@@ -76,14 +76,15 @@ func (m *callMeter) findings(n int) (findings []store.Finding) {
 func (m *callMeter) grow(n int) {
 	ctx := m.Context()
 	spread := func(task *store.NewTask) { task.Key, task.Tenant = task.ID, task.ID }
-	for reason, message := range map[store.Reason]string{store.ReasonSucceeded: "", store.ReasonPermanent: "declined", store.ReasonError: "busy", store.ReasonWaiting: ""} {
+	messages := map[store.Reason]string{store.ReasonPermanent: "declined", store.ReasonError: "busy"}
+	for _, reason := range []store.Reason{store.ReasonSucceeded, store.ReasonPermanent, store.ReasonError, store.ReasonWaiting} {
 		c, outcomes := m.start(m.tasks(n, "bulk", nil))
 		records := make([]store.Record, n)
 		for i := range records {
 			records[i] = store.Record{Hold: outcomes[i].Hold, Checkpoint: []byte(`1`), Step: &store.StepWrite{Name: "s", Type: store.StepAwait, Subject: "s", For: time.Hour}}
 		}
 		m.ok(m.st.Record(ctx, store.RecordRequest{Records: records}))
-		m.end(c, outcomes, reason, message)
+		m.end(c, outcomes, reason, messages[reason])
 	}
 	m.ok(m.st.Enqueue(ctx, store.EnqueueRequest{Tasks: slices.Concat(m.tasks(n, "unserved", spread), m.tasks(n, "measured", func(task *store.NewTask) { task.Delay = time.Hour }))}))
 	m.ok(m.st.OpenIncidents(ctx, store.OpenIncidentsRequest{Watch: "watch", Findings: m.findings(n), Budget: 3}))

@@ -10,19 +10,18 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sexton/sexton"
+	"github.com/sexton/sexton/internal/test/pgtest"
 	"github.com/sexton/sexton/store"
 )
 
 // newUnattendedDatabase has no autovacuum, which would freshen its statistics and add to its counters.
+// It has a server of its own, since a transaction in any other database keeps its dead index entries from being marked.
 func newUnattendedDatabase(t *testing.T) database {
-	db := newDatabase(t)
+	db := connect(t, pgtest.Server(t, map[string]string{"fsync": "off", "autovacuum": "off"}).URL("postgres"))
+	require.NoError(t, db.Store.Migrate(t.Context()))
 	if db.count(t, `select current_setting('server_version_num')::int`) < 150000 {
 		t.Skip("before Postgres 15, its counters arrive when they will")
 	}
-	db.exec(t, `do $$ declare name text; begin
-		for name in select tablename from pg_tables where schemaname = 'sexton' loop
-			execute format('alter table sexton.%I set (autovacuum_enabled = off)', name);
-		end loop; end $$`)
 	return db
 }
 
