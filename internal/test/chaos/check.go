@@ -189,9 +189,13 @@ func checkOperators(e *evidence, v *verdict) {
 				v.expect(t.events(retried) <= min(t.events("parent_ended"), asks[t.Parent]), "%s was retried without its parent: %v", t.ID, t.history)
 				continue
 			}
-			// A call whose reply was lost may have counted, and a second Cancel adds no event.
+			// A call whose reply was lost may have counted. Cancel adds no event to a task that is canceled already, as a superseded one is.
+			least := min(acks[t.ID], 1)
+			if done == canceled && t.events("superseded") > 0 {
+				least = 0
+			}
 			if n := t.events(done); n > 0 || asks[t.ID] > 0 {
-				v.expect(min(acks[t.ID], 1) <= n && n <= asks[t.ID], "%s was %s %d times, for %d calls of which %d succeeded", t.ID, done, n, asks[t.ID], acks[t.ID])
+				v.expect(least <= n && n <= asks[t.ID], "%s was %s %d times, for %d calls of which %d succeeded", t.ID, done, n, asks[t.ID], acks[t.ID])
 			}
 		}
 	}

@@ -92,6 +92,7 @@ func soundRun() *evidence {
 	e.succeed("member1", "batched", "a", 1)
 	e.note(note{What: batchStarted, ID: "member0", Members: []string{"member0", "member1"}})
 	e.add("oldest", "debounced", "a", 1, "superseded canceled")
+	e.note(note{What: cancelAsked, ID: "oldest"}, note{What: canceled, ID: "oldest"})
 	e.succeed("older", "debounced", "a", 1)
 	e.succeed("newest", "debounced", "a", 3)
 	e.addSoundWorkflows()
@@ -201,6 +202,7 @@ func TestEachCheckCanFail(t *testing.T) {
 		"cancels and retries are those that were asked for": {
 			"child alone": func(e *evidence) { e.add("orphan", "child", "", 2, "parent_ended canceled", "retried pending") },
 			"unasked":     history("canceled canceled"),
+			"no cancel":   func(e *evidence) { e.note(note{What: cancelAsked, ID: "plain"}, note{What: canceled, ID: "plain"}) },
 			"ignored":     func(e *evidence) { e.note(note{What: retryAsked, ID: "plain"}, note{What: retried, ID: "plain"}) },
 		},
 		"each cron tick has one task": {
