@@ -45,9 +45,11 @@ begin
 end $$;
 
 -- Starts those of the picked rows that debouncing, batching and their keys allow, and sets the others aside.
--- debounced says that any of them is, and bytes is their size.
-create or replace function sexton.start_tasks(w sexton.want, inout c sexton.lane_claim, picked tid[], debounced boolean, bytes bigint)
-language plpgsql as $$
+-- debounced says that any of them is, and bytes is their size. A caller that knows their seqs, and which
+-- of those have an earlier event, passes both: that saves a read when all of them start.
+create or replace function sexton.start_tasks(w sexton.want, inout c sexton.lane_claim, picked tid[], debounced boolean, bytes bigint,
+    seqs bigint[] default null, earlier bigint[] default null
+) language plpgsql as $$
 declare
     gathered     sexton.batch[];
     starting     tid[];
@@ -55,9 +57,7 @@ declare
     blocked_from bigint[];
     member_seqs  bigint[];
     numbers      bigint[]; -- beside member_seqs
-    seqs         bigint[];
     batches      bigint[];
-    earlier      bigint[];
 begin
     if debounced then
         perform sexton.supersede(w.kind, picked);
@@ -74,7 +74,15 @@ begin
         select * into picked, starting, member_seqs, numbers, bytes from sexton.fit_batches(gathered, picked, c.bytes);
     end if;
 
-    if cardinality(starting) > 0 then
+    if seqs is null or debounced or w.key_limit is not null or w.batch_size is not null then
+        select array_agg(seq), array_agg(batch) filter (where batch is not null), array_agg(seq) filter (where step > 1)
+        into seqs, batches, earlier
+        from (
+            select seq, step, batch from sexton.ready, lateral (select numbers[width_bucket(seq, member_seqs)]) b(batch)
+            where ctid = any (starting) order by batch, case when batch is null then least(due, c.moment) end, seq) r;
+    end if;
+
+    if seqs is not null then
         if debounced then
             perform sexton.record_debounced(starting, c.moment);
         end if;
@@ -83,22 +91,15 @@ begin
         end if;
         with gone as (
             delete from sexton.ready where ctid = any (starting)
-            returning seq, least(due, c.moment) as due, retention, step, attempt, failures, crashes, unknown, key, spawn, waiting,
-                case when numbers is not null then numbers[width_bucket(seq, member_seqs)] end as batch,
-                case when w.tenant_limit is not null then nullif(sexton.tenant_of(queue), '') end as counted_tenant
-        ), started as (
-            insert into sexton.running (seq, token, number, due, started_at, retention, step, attempt, failures, crashes,
-                unknown, counted, on_failed, key_limit, worker, kind, queue, key, spawn, waiting, batch, counted_tenant)
-            select seq, c.token, c.number, due, c.moment, retention, step, coalesce(attempt, 0) + 1, coalesce(failures, 0), coalesce(crashes, 0),
-                coalesce(unknown, false), w.global_limit is not null, w.on_failed, w.key_limit, c.worker, w.kind, w.queue, key,
-                spawn, waiting, batch, counted_tenant
-            from gone
+            returning seq, due, retention, step, attempt, failures, crashes, unknown, queue, key, spawn, waiting
         )
-        select array_agg(seq), array_agg(batch) filter (where batch is not null), array_agg(seq) filter (where step > 1)
-        into seqs, batches, earlier
-        from (select seq, batch, step from gone order by batch, case when batch is null then due end, seq) g;
-    end if;
-    if seqs is not null then
+        insert into sexton.running (seq, token, number, due, started_at, retention, step, attempt, failures, crashes,
+            unknown, counted, on_failed, key_limit, worker, kind, queue, key, spawn, waiting, batch, counted_tenant)
+        select seq, c.token, c.number, least(due, c.moment), c.moment, retention, step, coalesce(attempt, 0) + 1, coalesce(failures, 0),
+            coalesce(crashes, 0), coalesce(unknown, false), w.global_limit is not null, w.on_failed, w.key_limit, c.worker, w.kind, w.queue, key,
+            spawn, waiting, case when numbers is not null then numbers[width_bucket(seq, member_seqs)] end,
+            case when w.tenant_limit is not null then nullif(sexton.tenant_of(gone.queue), '') end
+        from gone;
         c.seqs := c.seqs || seqs;
         c.batches := c.batches || batches;
         c.earlier := c.earlier || earlier;
@@ -118,6 +119,7 @@ declare
     wanted    integer;
     picked    tid[];
     seqs      bigint[];
+    earlier   bigint[];
     first_due timestamptz;
     last_due  timestamptz;
     debounced boolean;
@@ -129,10 +131,11 @@ begin
     for round in 1..32 loop
         wanted := sexton.round_size(w, c.room);
         -- The limit stands inside the subquery, so that no plan can lock more rows than it says.
-        select array_agg(p.ctid), array_agg(p.seq), min(p.due), max(p.due), bool_or(p.debounce), case when count(p.bytes) = count(*) then sum(p.bytes) end
-        into picked, seqs, first_due, last_due, debounced, bytes
+        select array_agg(p.ctid), array_agg(p.seq), array_agg(p.seq) filter (where p.step > 1), min(p.due), max(p.due), bool_or(p.debounce),
+            case when count(p.bytes) = count(*) then sum(p.bytes) end
+        into picked, seqs, earlier, first_due, last_due, debounced, bytes
         from (
-            select r.ctid, r.debounce, r.due, r.seq, r.bytes from sexton.ready r
+            select r.ctid, r.debounce, r.due, r.seq, r.step, r.bytes from sexton.ready r
             where kind = w.kind and queue = w.queue and rank = w.rank and (due, seq) >= (w.due, w.seq) and due <= c.moment
               and (key is null or key <> all (c.crowded))
               and (xmax = 0 or xmax <> all ((select sexton.open_transactions())::xid[]))
@@ -147,7 +150,7 @@ begin
             end if;
         end if;
         whole := w.batch_size is null and cardinality(picked) = cardinality(seqs);
-        c := sexton.start_tasks(w, c, picked, debounced, bytes);
+        c := sexton.start_tasks(w, c, picked, debounced, bytes, case when whole then seqs end, earlier);
 
         w.due := case when whole then last_due else first_due end;
         w.seq := seqs[case when whole then cardinality(seqs) else 1 end];
