@@ -67,7 +67,7 @@ type bench struct {
 	server  *pgserver.Server
 	rounds  int
 	scale   float64
-	river   bool
+	peers   bool
 	samples map[string][]float64
 }
 
@@ -91,7 +91,7 @@ func main() {
 	b := &bench{ctx: ctx, samples: map[string][]float64{}}
 	flag.IntVar(&b.rounds, "rounds", 5, "how often to run each scenario")
 	flag.Float64Var(&b.scale, "scale", 1, "multiplies every count of tasks, and the soak's length")
-	flag.BoolVar(&b.river, "river", true, "run River too")
+	flag.BoolVar(&b.peers, "peers", true, "run River and DBOS too")
 	chart := flag.String("chart", "", "write the chart to this SVG `file`")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
 	flag.Parse()

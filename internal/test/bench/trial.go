@@ -26,7 +26,7 @@ func (b *bench) each(fn func(*trial), names ...string) {
 	admin := must(pgx.Connect(b.ctx, b.server.URL("postgres")))
 	defer admin.Close(b.ctx)
 	for _, name := range names {
-		if name != ours && !b.river {
+		if name != ours && !b.peers {
 			continue
 		}
 		must(admin.Exec(b.ctx, `create database bench`))

@@ -81,12 +81,14 @@ func steps(b *bench) {
 			}
 			return rate
 		}
-		b.each(func(t *trial) {
-			run, stop := t.startDBOS(inTx)
-			defer stop()
-			b.record(what+" dbos", measure(t, theirCount, run))
-			expect("steps stored", t.count(`select count(*) from dbos.operation_outputs`), theirCount*stepsEach)
-		}, ours)
+		if b.peers {
+			b.each(func(t *trial) {
+				run, stop := t.startDBOS(inTx)
+				defer stop()
+				b.record(what+" dbos", measure(t, theirCount, run))
+				expect("steps stored", t.count(`select count(*) from dbos.operation_outputs`), theirCount*stepsEach)
+			}, ours)
+		}
 		b.each(func(t *trial) {
 			s, stop := t.startWorkflows(inFlight, func(ctx context.Context, task *sexton.Task[int]) (err error) {
 				for i := 0; i < stepsEach && err == nil; i++ {
