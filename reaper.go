@@ -58,7 +58,7 @@ func (r *Reaper) Start(ctx context.Context) error {
 		if len(r.watches) == 0 {
 			return worker.Config{}, nil, nil
 		}
-		cfg := worker.Config{NeverRest: true, Queues: map[string]int{watchQueue: r.workers * len(r.handlers)}}
+		cfg := worker.Config{NeverRest: true, Gather: true, Queues: map[string]int{watchQueue: r.workers * len(r.handlers)}}
 		for _, h := range r.handlers {
 			h.Terms.Concurrency = r.workers
 			cfg.Handlers = append(cfg.Handlers, h.wrap(r.middleware))

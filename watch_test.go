@@ -552,3 +552,27 @@ func TestBadWatchIsRefused(t *testing.T) {
 		b.ErrorIs(sexton.AddWatch(r, b.watch), sexton.ErrInvalid)
 	})
 }
+
+func TestReaperSettlesIncidentsTogetherButWaitsForNoSlowOne(t *testing.T) {
+	withOrders(t, func(b *orderBook) {
+		b.stick(1, 2, 3, 4, 5, 6, 7, 8, 9, 10)
+		b.compensate(func(ctx context.Context, id int) error {
+			if steady.Sleep(ctx, time.Duration(id)*time.Millisecond); id == 10 {
+				steady.Sleep(ctx, 10*time.Second)
+			}
+			return b.mend(ctx, id)
+		})
+		var settled diary[int]
+		b.reaper(&flakyStore{Store: b.store, onExchange: func(ctx context.Context, req store.ExchangeRequest) (store.ExchangeResult, error) {
+			if time.Sleep(5 * time.Millisecond); len(req.Outcomes) > 0 {
+				settled.add(len(req.Outcomes))
+			}
+			return b.store.Exchange(ctx, req)
+		}}, sexton.ReaperConfig{})
+
+		time.Sleep(100 * time.Millisecond)
+		b.Equal([]int{9}, settled.all())
+		time.Sleep(10 * time.Second)
+		b.Equal([]int{9, 1}, settled.all())
+	})
+}

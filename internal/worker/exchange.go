@@ -18,6 +18,8 @@ const (
 	mostBytes, smallOutcome = 4 << 20, 1 << 10
 	// mostPostponed is how long free slots may wait for more to come free.
 	mostPostponed = 25 * time.Millisecond
+	// With Config.Gather, fewer than worthAnExchange outcomes wait for more: for the time of four exchanges, up to longestGather.
+	worthAnExchange, longestGather = 32, 100 * time.Millisecond
 )
 
 // exchanges is what the worker has to send to the Store, and what it has sent.
@@ -31,6 +33,9 @@ type exchanges struct {
 	token     int64
 	lastHints int64 // how many hints had come when the last exchange was prepared
 	ended     int   // how many attempts have ended since
+	// took is how long the last exchange took, and gatherUntil is when the outcomes that wait for more must go.
+	took        time.Duration
+	gatherUntil time.Time
 	// roomWasSplit says that two exchanges have each had a part of the room. A task needs a slot in its
 	// queue and one in its kind, so both may have missed it, and one more exchange is made after them.
 	roomWasSplit bool
@@ -51,6 +56,7 @@ type exchange struct {
 	slots    int        // offered, in all its queues; with 0 it claims nothing
 	moreRoom bool       // it left some slots for another exchange
 	hints    int64      // how many had come when it was sent
+	sentAt   time.Time
 }
 
 // keepExchanging batches by load: whatever gathered during one exchange goes in the next.
@@ -72,8 +78,8 @@ func (w *Worker) prepare() *exchange {
 		return nil
 	}
 	x.token++
-	e := &exchange{req: store.ExchangeRequest{Worker: w.lease.workerID, Token: x.token}, hints: w.wakeups.hints.Load()}
-	x.lastHints, x.ended = e.hints, 0
+	e := &exchange{req: store.ExchangeRequest{Worker: w.lease.workerID, Token: x.token}, hints: w.wakeups.hints.Load(), sentAt: time.Now()}
+	x.lastHints, x.ended, x.gatherUntil = e.hints, 0, time.Time{}
 	x.takeOutcomes(e)
 	if w.lease.valid && !w.stop.draining {
 		w.offerRoom(e)
@@ -103,6 +109,15 @@ func (w *Worker) postponeExchange() bool {
 	if len(x.finished) == 0 && x.lastHints == w.wakeups.hints.Load() && w.transactions.backlog() > x.ended {
 		w.wakeups.after(mostPostponed)
 		return true
+	}
+	if w.cfg.Gather && len(w.running) > 0 && x.ended > 0 && x.ended < worthAnExchange {
+		if x.gatherUntil.IsZero() {
+			x.gatherUntil = time.Now().Add(min(4*x.took, longestGather))
+		}
+		if left := time.Until(x.gatherUntil); left > 0 {
+			w.wakeups.after(left)
+			return true
+		}
 	}
 	return false
 }
@@ -185,6 +200,7 @@ func (w *Worker) endExchange(e *exchange) {
 	x := &w.exchanges
 	w.room.takeBack(&e.req)
 	delete(x.inFlight, e)
+	x.took = time.Since(e.sentAt)
 	if x.roomWasSplit && len(x.inFlight) == 0 {
 		x.roomWasSplit = false
 		w.wakeups.now.send()

@@ -29,6 +29,8 @@ type Config struct {
 	Host any
 	// NeverRest keeps the lease short while the Store is idle, for a process that has work other than tasks.
 	NeverRest bool
+	// Gather lets an outcome wait briefly for those of the other handlers. That spares the Store, and leaves slots idle for longer.
+	Gather bool
 }
 
 // Handler runs the tasks of one kind.
