@@ -39,7 +39,7 @@ var faults = []fault{
 	{"cut a process's connections", anyone, 2 * lease, cut},
 	{"silence a process's connections", anyone, 6 * lease, silence},
 	{"pause a kind", anyone, lease / 2, pause},
-	{"drop the reply to Complete's commit", aWorker, 0, dropReply("complete_attempts")},
+	{"drop the reply to Complete's commit", aWorker, 0, dropReply("complete_attempt")}, // also of a batch
 	{"drop the reply to a StepTx's commit", aWorker, 0, dropReply("complete_step")},
 	{"drop the reply to a step's record", aWorker, 0, dropReply(".record(")},
 	{"drop the reply to a claim's commit", aWorker, 0, dropReply(".claim_tasks(")},

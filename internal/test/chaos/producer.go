@@ -22,8 +22,9 @@ import (
 
 const (
 	batchSize = 50
-	// mostUnfinished makes producers wait for a slow machine, so that the run ends soon after the last fault.
-	mostUnfinished = 2000
+	// Producers wait while more than backlogSeconds of their tasks are unfinished, so that the run ends soon after the last fault.
+	// They look before one batch in every lookEvery.
+	backlogSeconds, lookEvery = 3, 5
 )
 
 var (
@@ -123,7 +124,7 @@ func (p *producer) run(stop context.Context) error {
 
 	for gap := time.Second * batchSize * producers / time.Duration(p.Rate); ; number++ {
 		b, earlier := p.batch(number), p.batch(max(number-1, 0))
-		for steady.Sleep(stop, time.Until(p.Began.Add(time.Duration(number)*gap))) && p.backlogged(stop) {
+		for steady.Sleep(stop, time.Until(p.Began.Add(time.Duration(number)*gap))) && number%lookEvery == 0 && p.backlogged(stop) {
 			steady.Sleep(stop, 100*time.Millisecond)
 		}
 		if err := repeat(ctx, func(ctx context.Context) error { return p.offer(ctx, b) }); err != nil {
@@ -188,7 +189,7 @@ func (p *producer) backlogged(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	_, unfinished, err := countTasks(ctx, p.s)
-	return err != nil || unfinished > mostUnfinished
+	return err != nil || unfinished > backlogSeconds*p.Rate
 }
 
 func (p *producer) offer(ctx context.Context, b batch) (err error) {
