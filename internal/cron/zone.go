@@ -13,7 +13,7 @@ func (s Schedule) Zone() *time.Location { return s.zone }
 // host, as Europe/Paris does. Otherwise, as for Local or a time.FixedZone, it lists the zone's offsets.
 func (s Schedule) ZoneRules() string {
 	own := offsets(s.zone)
-	if named, err := time.LoadLocation(s.zone.String()); err == nil && named != time.Local && offsets(named) == own {
+	if named, err := time.LoadLocation(s.zone.String()); err == nil && s.zone.String() != "Local" && offsets(named) == own {
 		return ""
 	}
 	return own
