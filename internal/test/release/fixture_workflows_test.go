@@ -19,6 +19,7 @@ var (
 	order     = sexton.NewKind[string]("order")
 	errand    = sexton.NewKind[string]("errand", sexton.Queue("later"))
 	confirmed = sexton.NewSignal[string]("confirmed")
+	leap      = sexton.Schedule{Name: "leap", Cron: "0 0 29 2 *", Task: report.With("leap", sexton.Tenant("small"))}
 )
 
 // startOrders starts the workflows, and returns what lists the steps and errands that have run.
@@ -76,7 +77,7 @@ func leaveWorkflowsInFlight(t *testing.T, st sexton.Store) {
 	}
 	require.NoError(t, s.Signal(ctx, "waiting", confirmed.With("the bank", sexton.ID("event-1")), sexton.By("operator")))
 	must(s.Enqueue(ctx, errand.With("mail", sexton.Tenant("small"))))
-	require.NoError(t, s.SetSchedule(ctx, sexton.Schedule{Name: "leap", Cron: "0 0 29 2 *", Task: report.With("leap", sexton.Tenant("small"))}))
+	require.NoError(t, s.SetSchedule(ctx, leap))
 	require.NoError(t, s.Stop(ctx))
 }
 
@@ -97,5 +98,6 @@ func finishWorkflows(t *testing.T, st sexton.Store) {
 	}
 	assert.ElementsMatch(t, []string{"parcel for joining", "parcel for joining", "mail for small", "undo charge for undoing", "undo reserve for undoing"}, ran())
 	assert.Regexp(t, "undo charge.*undo reserve", ran())
-	assert.NoError(t, s.RemoveSchedule(ctx, "leap"))
+	assert.NoError(t, s.SetSchedule(ctx, leap)) // with time.Local set to UTC, as some hosts have it
+	assert.NoError(t, s.RemoveSchedule(ctx, leap.Name))
 }
