@@ -36,6 +36,8 @@ type exchanges struct {
 	// took is how long the last exchange took, and gatherUntil is when the outcomes that wait for more must go.
 	took        time.Duration
 	gatherUntil time.Time
+	// Attempts that were claimed with a token up to slowToken have outlasted such a wait, and get no other.
+	slowToken int64
 	// roomWasSplit says that two exchanges have each had a part of the room. A task needs a slot in its
 	// queue and one in its kind, so both may have missed it, and one more exchange is made after them.
 	roomWasSplit bool
@@ -110,12 +112,23 @@ func (w *Worker) postponeExchange() bool {
 		w.wakeups.after(mostPostponed)
 		return true
 	}
-	if w.cfg.Gather && len(w.running) > 0 && x.ended > 0 && x.ended < worthAnExchange {
+	if w.cfg.Gather && x.ended > 0 && x.ended < worthAnExchange && w.moreMayEndSoon() {
 		if x.gatherUntil.IsZero() {
 			x.gatherUntil = time.Now().Add(min(4*x.took, longestGather))
 		}
 		if left := time.Until(x.gatherUntil); left > 0 {
 			w.wakeups.after(left)
+			return true
+		}
+		x.slowToken = x.token
+	}
+	return false
+}
+
+// moreMayEndSoon reports whether an attempt is running that has not proved slow.
+func (w *Worker) moreMayEndSoon() bool {
+	for a := range w.running {
+		if a.Hold.Token > w.exchanges.slowToken {
 			return true
 		}
 	}
