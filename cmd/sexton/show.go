@@ -78,6 +78,9 @@ func (r taskRecord) print(t table) error {
 		t.section("STEP", "TYPE", "STATE", "ATTEMPT", "STARTED", "ENDED", "UNDO", "DETAIL")
 	}
 	for _, s := range r.Steps {
+		if task.State.Final() && s.EndedAt.IsZero() {
+			s.State = "interrupted" // the task has ended, so the step no longer runs or waits
+		}
 		t.row(s.Name, s.Type, s.State, s.Attempt, s.StartedAt, s.EndedAt, cmp.Or(s.UndoID, s.UndoKind), stepDetail(s))
 	}
 	if len(r.Signals) > 0 {

@@ -78,10 +78,13 @@ func (s *shop) showCheckout(ctx context.Context, state sexton.State, fate string
 		return err
 	}
 	show := func(at time.Time, what string, state any, detail string) {
-		fmt.Println(" ", strings.TrimSpace(fmt.Sprintf("%s  %-14s %-8s %s", at.Format("15:04:05.000"), what, state, detail)))
+		fmt.Println(" ", strings.TrimSpace(fmt.Sprintf("%s  %-14s %-12s %s", at.Format("15:04:05.000"), what, state, detail)))
 	}
 	fmt.Printf("\n%s was %s:\n", task.ID, fate)
 	for _, step := range steps {
+		if step.EndedAt.IsZero() {
+			step.State = "interrupted" // the checkout ended before this step did
+		}
 		show(step.StartedAt, step.Name, step.State, fmt.Sprintf("attempt %d  %s%s", step.Attempt, step.Result, step.Error))
 	}
 	for _, step := range slices.Backward(steps) {

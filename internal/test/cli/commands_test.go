@@ -189,6 +189,11 @@ func testWorkflow(sh shell) {
 	assert.Regexp(sh, `Result 250 .* VALUE paid \S+ \S+ UTC on-call provider 250$`, sh.ok("show", "o"))
 	assert.Len(sh, decode[struct{ Steps []sexton.StepInfo }](sh, "show", "o")[0].Steps, 2)
 	sh.fails(4, "has ended", "signal", "o", "paid")
+
+	sh.ok("enqueue", "order", "2", "--id", "dropped")
+	sh.until(func() bool { return sh.task("dropped").Waiting })
+	sh.ok("cancel", "dropped")
+	assert.Regexp(sh, `charge work done .* provider await interrupted `, sh.ok("show", "dropped"))
 }
 
 func testIncidents(sh shell) {
